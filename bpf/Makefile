@@ -1,0 +1,18 @@
+# Compiles each *.bpf.c in SOURCE_DIR into OBJECT_DIR. The lab builds its own programs with this file too.
+SOURCE_DIR ?= .
+OBJECT_DIR ?= ../agent/floodwall_agent/objects
+CLANG ?= clang
+CFLAGS := -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -I. -I/usr/include/$(shell uname -m)-linux-gnu \
+	-fdebug-prefix-map=$(abspath ..)=.
+
+SOURCES := $(wildcard $(SOURCE_DIR)/*.bpf.c)
+HEADERS := $(shell find . $(SOURCE_DIR) -name '*.h')
+
+all: $(SOURCES:$(SOURCE_DIR)/%.bpf.c=$(OBJECT_DIR)/%.o)
+
+# The rename keeps a running agent from reading half an object.
+$(OBJECT_DIR)/%.o: $(SOURCE_DIR)/%.bpf.c $(HEADERS)
+	@mkdir -p $(OBJECT_DIR)
+	$(CLANG) $(CFLAGS) -c $< -o $@.$$$$ && llvm-strip -g $@.$$$$ && mv $@.$$$$ $@
+
+.PHONY: all

@@ -1,0 +1,108 @@
+"""Named lists of addresses: a large base that rarely changes, and a small overlay that often does."""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from mmap import mmap
+from struct import Struct
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .addresses import BITS, FAMILIES, AddressSet, Family, Span
+from .ranges import Range, Ranges, contains, merge, subtract
+
+_HEADER = Struct("!8sII")
+_MAGIC = b"FWLIST\x00\x01"
+
+
+class ListBase:
+    """Merged, sorted ranges in the form that travels and is stored.
+
+    The bytes are a header (magic, IPv4 count, IPv6 count), then each IPv4 range and each IPv6 range as its
+    first and last address, all in network order. They may be a mapped file, so a list costs no heap.
+    """
+
+    def __init__(self, data: bytes | mmap) -> None:
+        magic, ipv4, ipv6 = _HEADER.unpack_from(data) if len(data) >= _HEADER.size else (b"", 0, 0)
+        if magic != _MAGIC or len(data) != _HEADER.size + ipv4 * 8 + ipv6 * 32:
+            raise ValueError("the list's data is damaged or cut short")
+        self.data = data
+        self.counts: dict[Family, int] = {4: ipv4, 6: ipv6}
+        self._starts: dict[Family, int] = {4: _HEADER.size, 6: _HEADER.size + ipv4 * 8}
+
+    @classmethod
+    def of(cls, spans: Iterable[Span]) -> "ListBase":
+        addresses = AddressSet.of(spans)
+        header = _HEADER.pack(_MAGIC, len(addresses.ipv4), len(addresses.ipv6))
+        ipv4 = np.array(addresses.ipv4, dtype=">u4").tobytes()
+        ipv6 = b"".join((first << 128 | last).to_bytes(32) for first, last in addresses.ipv6)
+        return cls(header + ipv4 + ipv6)
+
+    def __len__(self) -> int:
+        return self.counts[4] + self.counts[6]
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    @property
+    def ipv4(self) -> NDArray[np.uint32]:
+        """A big-endian view with a row of (first, last) for each range."""
+        return np.frombuffer(self.data, ">u4", self.counts[4] * 2, self._starts[4]).reshape(-1, 2)
+
+    @property
+    def ipv6(self) -> NDArray[np.uint64]:
+        """A big-endian view with a row of (first high, first low, last high, last low) for each range."""
+        return np.frombuffer(self.data, ">u8", self.counts[6] * 4, self._starts[6]).reshape(-1, 4)
+
+    def _range_at(self, family: Family, index: int) -> Range:
+        width = BITS[family] // 8
+        start = self._starts[family] + index * 2 * width
+        pair = self.data[start : start + 2 * width]
+        return int.from_bytes(pair[:width]), int.from_bytes(pair[width:])
+
+    def ranges(self, family: Family) -> Iterator[Range]:
+        return (self._range_at(family, index) for index in range(self.counts[family]))
+
+    def spans(self) -> Iterator[Span]:
+        return (Span(family, *found) for family in FAMILIES for found in self.ranges(family))
+
+    def find(self, span: Span) -> Span | None:
+        """A range that shares an address with `span`."""
+        family = span.family
+        index = bisect_right(
+            range(self.counts[family]), span.last, key=lambda i: self._range_at(family, i)[0]
+        )
+        if index == 0:
+            return None
+        first, last = self._range_at(family, index - 1)
+        return Span(family, first, last) if last >= span.first else None
+
+
+@dataclass(frozen=True)
+class AddressList:
+    """An address is in the list when it is in `added`, or in `base` and not in `removed`."""
+
+    base: ListBase = field(default_factory=lambda: ListBase.of(()))
+    added: AddressSet = field(default_factory=AddressSet)
+    removed: AddressSet = field(default_factory=AddressSet)
+
+    def __len__(self) -> int:
+        return len(self.base) + len(self.added.ipv4) + len(self.added.ipv6)
+
+    def find(self, family: Family, address: int) -> Span | None:
+        """The entry that holds this address."""
+        added = self.added.ranges(family)
+        if contains(added, address):
+            return next(Span(family, first, last) for first, last in added if last >= address)
+        if contains(self.removed.ranges(family), address):
+            return None
+        return self.base.find(Span(family, address, address))
+
+    def ranges(self, family: Family) -> Ranges:
+        """The base with the overlay folded in. This takes time and memory in step with the base."""
+        kept = subtract(tuple(self.base.ranges(family)), self.removed.ranges(family))
+        return merge(kept + self.added.ranges(family))

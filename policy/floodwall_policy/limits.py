@@ -1,0 +1,25 @@
+"""The stated limits. Input past one of them is refused when it is saved."""
+
+RULES_PER_HOST = 4096
+VALUES_PER_FIELD = 1024
+FLAG_TESTS_PER_MATCH = 8
+PAYLOAD_TESTS_PER_MATCH = 4
+LISTS_PER_FIELD = 8
+LISTS_PER_HOST = 32
+PAYLOAD_BYTES = 16
+PAYLOAD_OFFSET = 200
+TESTS_PER_POLICY = 256
+DESCRIPTION_CHARACTERS = 1000
+DOCUMENT_BYTES = 4 * 1024 * 1024
+DOCUMENT_DEPTH = 16
+
+# Merged ranges in one list, for each address family.
+LIST_ENTRIES = 1_048_576
+# Merged ranges in one list, both families together, that the nftables layers carry.
+NFT_LIST_ENTRIES = 150_000
+LIST_OVERLAY_ENTRIES = 10_000
+LIST_FILE_BYTES = 128 * 1024 * 1024
+
+# A packet with more tags or extension headers than these is dropped as malformed.
+VLAN_TAGS = 4
+IPV6_EXTENSION_HEADERS = 8

@@ -1,0 +1,57 @@
+"""What the planner is given, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from .model import LayerName
+from .walk import WalkRule
+
+RuleState = Literal["enforced", "observing", "disabled", "expired", "failed"]
+
+
+class LayerFinding(BaseModel, frozen=True):
+    """What trying one layer on one interface showed. Each text is a reason that an operator can act on."""
+
+    unavailable: str | None = None
+    no_vlan: str | None = None
+    no_cookies: str | None = None
+
+
+class InterfaceFindings(BaseModel, frozen=True):
+    """What one interface can do. A layer that is not named is not allowed there."""
+
+    name: str
+    layers: dict[LayerName, LayerFinding]
+
+
+class Step(NamedTuple):
+    """A rule on a layer. It is not `counted` where it only repeats a pass from an earlier layer."""
+
+    rule: WalkRule
+    counted: bool = True
+
+
+class Placement(NamedTuple):
+    policy: str
+    name: str
+    state: RuleState
+    layer: LayerName | None
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """One interface's rules, by layer.
+
+    `layers` is in the order that packets meet them, and always holds the first available layer, even with no
+    rule on it, since that layer counts and samples what the interface receives. `placements` has an entry for
+    every rule but the failsafes. When `blocked` gives a reason, a pass rule has failed, and the host must
+    keep its previous plan.
+    """
+
+    interface: str
+    layers: dict[LayerName, tuple[Step, ...]]
+    placements: tuple[Placement, ...]
+    blocked: str | None = None

@@ -1,0 +1,4 @@
+"""The messages between agent and server: one JSON object in each WebSocket text frame.
+
+Fields are only ever added. A reader ignores the fields and the message types that it does not know.
+"""

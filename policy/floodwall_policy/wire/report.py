@@ -1,0 +1,109 @@
+"""What an agent measures: one report a second, and packet samples when asked."""
+
+from typing import Annotated, Literal
+
+from pydantic import Base64Bytes, Field
+
+from ..model import LayerName
+from .base import Message, WireModel
+from .status import CookieCounts
+
+# A sample keeps this much of a frame: its headers, and the start of its payload.
+SAMPLE_BYTES = 128
+TOP_ENTRIES = 10
+
+Total = Annotated[int, Field(ge=0, lt=2**63)]
+# Cumulative packets, then IP bytes.
+Pair = tuple[Total, Total]
+Dimension = Literal[
+    "source",
+    "source_network",
+    "destination",
+    "src_port",
+    "dst_port",
+    "protocol",
+    "tcp_flags",
+    "length",
+    "ttl",
+]
+# A value, then estimates a second: passed packets, passed bytes, stopped packets, stopped bytes.
+TopEntry = tuple[Annotated[str, Field(max_length=64)], Total, Total, Total, Total]
+TopList = Annotated[list[TopEntry], Field(max_length=TOP_ENTRIES)]
+
+
+class InterfaceCounters(WireModel):
+    """What passed is `received` less `dropped` and `answered`. `dropped` includes `malformed`."""
+
+    name: str
+    received: Pair
+    dropped: Pair = (0, 0)
+    answered: Pair = (0, 0)
+    malformed: Pair = (0, 0)
+    failsafe: Pair = (0, 0)
+    dropped_by_layer: dict[LayerName, Pair] = {}
+    link_bps: Total | None = None
+
+
+class RuleCounters(WireModel):
+    policy: str
+    name: str
+    interface: str
+    layer: LayerName | None = None
+    matched: Pair
+    dropped: Pair = (0, 0)
+    would_drop: Pair | None = None
+    answered: Pair | None = None
+    # Packets that a rate limit passed because its table of buckets was full.
+    untracked: Total | None = None
+    cookies: CookieCounts | None = None
+
+
+class Health(WireModel):
+    """Shares run from 0 to 1. The others are rates a second."""
+
+    softirq_share: float | None = None
+    conntrack_share: float | None = None
+    nic_drops: float | None = None
+    listen_overflows: float | None = None
+    udp_buffer_drops: float | None = None
+
+
+class Report(Message):
+    """Counters are cumulative, and never fall while `boot_id` stays the same.
+
+    `boot_id` names one run of the agent. A run's first report is only a starting point for rates.
+    `rules` holds those whose counters moved since the previous report; `complete` marks a report that holds
+    every rule with a count, as the first on each connection does. A rule never reported starts from zero.
+    """
+
+    type: Literal["report"] = "report"
+    boot_id: Annotated[str, Field(max_length=64)]
+    sequence: Total
+    # Seconds on the host's monotonic clock: when it was measured, and how long it then waited to be sent.
+    # The server dates a report by its own clock less `age`, so a wrong host clock bends no chart.
+    clock: float
+    age: Annotated[float, Field(ge=0)] = 0
+    interfaces: list[InterfaceCounters]
+    rules: list[RuleCounters] = []
+    complete: bool = False
+    tops: dict[Dimension, TopList] = {}
+    # Estimates by kind of traffic, as `floodwall_policy.vectors` names them.
+    vectors: TopList = []
+    health: Health = Health()
+
+
+class Sample(WireModel):
+    """The start of an Ethernet frame, which stands for `weight` packets."""
+
+    frame: Base64Bytes
+    wire_length: Total
+    weight: Annotated[float, Field(gt=0)]
+    verdict: Literal["passed", "dropped", "answered"]
+    age: Annotated[float, Field(ge=0)]
+
+
+class Samples(Message):
+    type: Literal["samples"] = "samples"
+    request_id: str
+    recent: list[Sample]
+    baseline: list[Sample] = []
