@@ -1,0 +1,2 @@
+class LabError(Exception):
+    """A failure that the command reports as one line."""
