@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Base64Bytes, Field
 
 from ..model import LayerName
+from ..values import Name
 from .base import Message, WireModel
 from .status import CookieCounts
 
@@ -12,6 +13,8 @@ from .status import CookieCounts
 SAMPLE_BYTES = 128
 TOP_ENTRIES = 10
 
+Word = Annotated[str, Field(pattern=r"^[ -~]{0,64}$")]
+Seconds = Annotated[float, Field(ge=0, le=1e10)]
 Total = Annotated[int, Field(ge=0, lt=2**63)]
 # Cumulative packets, then IP bytes.
 Pair = tuple[Total, Total]
@@ -27,7 +30,7 @@ Dimension = Literal[
     "ttl",
 ]
 # A value, then estimates a second: passed packets, passed bytes, stopped packets, stopped bytes.
-TopEntry = tuple[Annotated[str, Field(max_length=64)], Total, Total, Total, Total]
+TopEntry = tuple[Word, Total, Total, Total, Total]
 TopList = Annotated[list[TopEntry], Field(max_length=TOP_ENTRIES)]
 
 
@@ -45,8 +48,8 @@ class InterfaceCounters(WireModel):
 
 
 class RuleCounters(WireModel):
-    policy: str
-    name: str
+    policy: Name
+    name: Name
     interface: str
     layer: LayerName | None = None
     matched: Pair
@@ -66,6 +69,8 @@ class Health(WireModel):
     nic_drops: float | None = None
     listen_overflows: float | None = None
     udp_buffer_drops: float | None = None
+    # What the protected interfaces transmit. It tells a busy server's ACKs from an ACK flood.
+    sent_bps: float | None = None
 
 
 class Report(Message):
@@ -77,12 +82,12 @@ class Report(Message):
     """
 
     type: Literal["report"] = "report"
-    boot_id: Annotated[str, Field(max_length=64)]
+    boot_id: Word
     sequence: Total
     # Seconds on the host's monotonic clock: when it was measured, and how long it then waited to be sent.
     # The server dates a report by its own clock less `age`, so a wrong host clock bends no chart.
-    clock: float
-    age: Annotated[float, Field(ge=0)] = 0
+    clock: Seconds
+    age: Seconds = 0
     interfaces: list[InterfaceCounters]
     rules: list[RuleCounters] = []
     complete: bool = False
@@ -97,13 +102,13 @@ class Sample(WireModel):
 
     frame: Base64Bytes
     wire_length: Total
-    weight: Annotated[float, Field(gt=0)]
+    weight: Annotated[float, Field(gt=0, le=1e15)]
     verdict: Literal["passed", "dropped", "answered"]
-    age: Annotated[float, Field(ge=0)]
+    age: Seconds
 
 
 class Samples(Message):
     type: Literal["samples"] = "samples"
-    request_id: str
+    request_id: Word
     recent: list[Sample]
     baseline: list[Sample] = []
