@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 from re import fullmatch
-from typing import Annotated, Any, Literal, Self, TypeVar, cast
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -20,7 +20,6 @@ from .condition import FRAGMENTS, ICMP, ICMPV6, TCP, UDP, Condition, FlagTest, F
 from .ranges import Ranges, contains, intersect, merge, singles
 from .values import NAME_PATTERN, TCP_FLAGS, DocumentPart, parse_number_range, parse_protocol
 
-T = TypeVar("T")
 FlagName = Literal["fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr"]
 FamilyName = Literal["ipv4", "ipv6"]
 Number = StrictInt | str
@@ -49,7 +48,7 @@ _IMPLIED_PROTOCOLS = {
 _MOST_VALUES = {"tcp_flags": limits.FLAG_TESTS_PER_MATCH, "payload": limits.PAYLOAD_TESTS_PER_MATCH}
 
 
-def as_list(value: T | list[T]) -> list[T]:
+def as_list(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
@@ -207,7 +206,7 @@ def _narrow_protocol(fields: dict[str, Any]) -> Ranges | None:
 def _narrow_fragment(
     fields: dict[str, Any], written: Fragment | list[Fragment] | None
 ) -> frozenset[Fragment]:
-    kinds = FRAGMENTS if written is None else frozenset(cast(list[Fragment], as_list(written)))
+    kinds = FRAGMENTS if written is None else frozenset(as_list(written))
     for name in _IMPLIED_PROTOCOLS:
         if name in fields:
             kinds -= {"later"}

@@ -54,8 +54,7 @@ class Rate(DocumentPart):
     @property
     def keys(self) -> frozenset[RateKey]:
         """What tells one bucket from another. It is empty when the rule has a single bucket."""
-        per = self.per if isinstance(self.per, list) else [self.per]
-        return frozenset(key for key in per if key != "rule")
+        return frozenset(as_list(self.per)) - {"rule"}
 
     def bucket(self, mtu: int) -> int:
         """The bucket's size: packets under `pps`, and bytes under `bps`."""

@@ -125,7 +125,7 @@ def _parse_ipv6(frame: bytes, offset: int, room: int) -> tuple[Packet, int] | No
 
 
 def _read_transport(packet: Packet, frame: bytes, start: int, end: int) -> bool:
-    """Fill in what was kept of the TCP, UDP or ICMP header. False when the IP length leaves no room for it."""
+    """Fill in what was kept of the TCP, UDP or ICMP header. False when the IP length has no room for it."""
     protocol = packet.protocol
     is_icmp = protocol == (ICMP if packet.family == 4 else ICMPV6)
     if not (is_icmp or protocol in (TCP, UDP)):

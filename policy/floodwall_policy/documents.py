@@ -1,0 +1,148 @@
+"""Policy documents as YAML or JSON text."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, ScalarEvent
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from . import limits
+from .errors import DocumentError, FieldPath, Problem, validate
+from .model import Policy
+from .received import lenient_policy
+
+__all__ = [
+    "DocumentError",
+    "dump_policy",
+    "lenient_policy",
+    "load_documents",
+    "read_policies",
+    "validate_policy",
+]
+
+_MOST_VALUES = 1_000_000
+
+
+class _Constructor(SafeConstructor):
+    """Leaves times as text: YAML would take a time without a zone for UTC, and the model asks for one."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe")
+    yaml.Constructor = _Constructor
+    return yaml
+
+
+def validate_policy(data: object) -> Policy:
+    """Check a document that is already parsed, such as a JSON body."""
+    return validate(Policy, data)
+
+
+def read_policies(source: str | bytes | Path) -> list[Policy]:
+    """Read the policies in a file, or in a text. There may be several, with `---` between them."""
+    name = str(source) if isinstance(source, Path) else None
+    try:
+        text = _read_file(source) if isinstance(source, Path) else source
+        documents = enumerate(load_documents(text))
+        policies = [_validate_at(data, text, index) for index, data in documents if data is not None]
+        if not policies:
+            raise DocumentError([Problem((), "it holds no policy")])
+    except DocumentError as error:
+        raise DocumentError(error.problems, name) from None
+    return policies
+
+
+def _read_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(limits.DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise DocumentError([Problem((), f"cannot be read: {error.strerror}")]) from None
+
+
+def load_documents(text: str | bytes) -> list[Any]:
+    """Parse YAML 1.2, of which JSON is a part, within the stated limits. Nothing is validated."""
+    if len(text) > limits.DOCUMENT_BYTES:
+        raise DocumentError([Problem((), f"a document may be at most {limits.DOCUMENT_BYTES >> 20} MiB")])
+    try:
+        _check_shape(text)
+        return list(_yaml().load_all(text))
+    except DocumentError:
+        raise
+    except MarkedYAMLError as error:
+        message = ", ".join(
+            str(part).partition(" with value ")[0] for part in (error.context, error.problem) if part
+        )
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise DocumentError([Problem((), f"not valid YAML: {message}{_hint(message)}", line)]) from None
+    except (YAMLError, ValueError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+        raise DocumentError([Problem((), f"not valid YAML in UTF-8: {cause}")]) from None
+
+
+def _hint(message: str) -> str:
+    return (
+        ' (indent with spaces, and put quotes around "@list")' if "cannot start any token" in message else ""
+    )
+
+
+def _check_shape(text: str | bytes) -> None:
+    """Refuse deep nesting, and aliases that multiply, before anything is built from them."""
+    values = 0
+    opened: list[tuple[str | None, int]] = []
+    anchored: dict[str | None, int] = {}
+    for event in _yaml().parse(text):
+        if isinstance(event, ScalarEvent):
+            values += 1
+        elif isinstance(event, AliasEvent):
+            inside_itself = any(anchor == event.anchor for anchor, _ in opened)
+            values += _MOST_VALUES if inside_itself else anchored.get(event.anchor, 1)
+        elif isinstance(event, CollectionStartEvent):
+            opened.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, CollectionEndEvent):
+            anchor, before = opened.pop()
+            anchored[anchor] = values - before
+        if len(opened) > limits.DOCUMENT_DEPTH or values > _MOST_VALUES:
+            message = f"a document may nest {limits.DOCUMENT_DEPTH} deep, and hold {_MOST_VALUES:,} values"
+            raise DocumentError([Problem((), message, event.start_mark.line + 1)])
+
+
+def _validate_at(data: object, text: str | bytes, index: int) -> Policy:
+    try:
+        return validate_policy(data)
+    except DocumentError as error:
+        root = list(_yaml().compose_all(text))[index]
+        raise DocumentError([p._replace(line=_line_of(root, p.path)) for p in error.problems]) from None
+
+
+def _line_of(node: Node, path: FieldPath) -> int:
+    line: int = node.start_mark.line
+    for part in path:
+        if isinstance(node, SequenceNode) and isinstance(part, int):
+            key = node = node.value[part]
+        elif isinstance(node, MappingNode) and (pairs := [p for p in node.value if p[0].value == str(part)]):
+            key, node = pairs[0]
+        else:
+            break
+        line = key.start_mark.line
+    return line + 1
+
+
+def dump_policy(policy: Policy) -> str:
+    """YAML that reads back as the same document."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = None
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.width = 110
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    text = io.StringIO()
+    yaml.dump(policy.document(), text)
+    return text.getvalue()

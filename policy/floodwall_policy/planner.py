@@ -1,0 +1,166 @@
+"""Gives each rule the first layer that can carry it without changing any packet's verdict."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from . import limits
+from .model import LAYERS, LayerName, Policy
+from .overlap import may_overlap
+from .plan import InterfaceFindings, Placement, Plan, RuleState, Step
+from .received import ReceivedPolicy
+from .walk import WalkRule, inactive_state, rules_in_order
+
+Refusals = Mapping[str, Mapping[LayerName, str]]
+
+_NFTABLES_LAYERS = ("nft_ingress", "raw")
+_FIRST_CHOICE: dict[LayerName, str] = {
+    "xdp": "native XDP is available",
+    "tc": "tc is the fastest allowed layer",
+    "nft_ingress": "nftables ingress is the fastest allowed layer",
+    "raw": "raw PREROUTING is the only allowed layer",
+}
+
+
+def plan_interface(
+    policies: Iterable[Policy],
+    findings: InterfaceFindings,
+    now: datetime,
+    *,
+    failsafes: Sequence[WalkRule] = (),
+    list_sizes: Mapping[str, int] | None = None,
+    refusals: Refusals | None = None,
+) -> Plan:
+    """`refusals` says, by rule key, why a layer cannot carry that one rule on this host."""
+    policies = [p for p in policies if p.interfaces is None or findings.name in p.interfaces]
+    written = [(policy, rule, inactive_state(rule, now)) for policy, rule in rules_in_order(policies)]
+    walk = [WalkRule.of(policy, rule) for policy, rule, inactive in written if inactive is None]
+    planner = _Planner(findings, list_sizes or {}, refusals or {}, walk)
+    placed = planner.place_all()
+
+    placements: list[Placement] = []
+    for policy, rule, inactive in written:
+        if inactive is None:
+            placements.append(placed[f"{policy}/{rule.name}"])
+        else:
+            ended = rule.expires.isoformat() if rule.expires else ""
+            reason = "the rule is disabled" if inactive == "disabled" else f"the rule expired at {ended}"
+            placements.append(Placement(policy, rule.name, inactive, None, reason))
+    failed_passes = [
+        placed[r.key] for r in walk if r.action == "pass" and r.decides and not placed[r.key].layer
+    ]
+    for received in policies:
+        for unreadable in received.unreadable if isinstance(received, ReceivedPolicy) else ():
+            placements.append(Placement(received.name, unreadable.name, "failed", None, unreadable.reason))
+            if unreadable.passes:
+                failed_passes.append(placements[-1])
+    blocked = next((f"pass rule {p.policy}/{p.name} failed: {p.reason}" for p in failed_passes), None)
+    return Plan(findings.name, planner.layers(failsafes), tuple(placements), blocked)
+
+
+@dataclass
+class _Planner:
+    findings: InterfaceFindings
+    list_sizes: Mapping[str, int]
+    refusals: Refusals
+    walk: list[WalkRule]
+    # Positions in the walk, by the layer that each was given.
+    positions: dict[LayerName, list[int]] = field(default_factory=lambda: {layer: [] for layer in LAYERS})
+    passes: dict[LayerName, list[int]] = field(default_factory=lambda: {layer: [] for layer in LAYERS})
+
+    def place_all(self) -> dict[str, Placement]:
+        # Cookie rules go last, since they wait for the rules behind them too. No rule waits for them.
+        order = sorted(range(len(self.walk)), key=lambda position: self.walk[position].action == "syn_cookie")
+        return {self.walk[position].key: self._place(position) for position in order}
+
+    def _place(self, position: int) -> Placement:
+        rule = self.walk[position]
+        obstacles: list[str] = []
+        for layer in [rule.pin] if rule.pin else [name for name in LAYERS if name in self.findings.layers]:
+            obstacle = (
+                self._cannot_carry(rule, layer)
+                or self._must_wait(position, layer)
+                or self._cannot_repeat(position, layer)
+            )
+            if obstacle is None:
+                self.positions[layer].append(position)
+                if rule.action == "pass" and rule.decides:
+                    self.passes[layer].append(position)
+                reason = f"{layer}: {'; '.join(obstacles)}" if obstacles else _FIRST_CHOICE[layer]
+                state: RuleState = "observing" if rule.observe else "enforced"
+                return Placement(
+                    rule.policy, rule.name, state, layer, f"pinned to {layer}" if rule.pin else reason
+                )
+            if obstacle not in obstacles:
+                obstacles.append(obstacle)
+        summary = f"pinned to {rule.pin}, which cannot carry it" if rule.pin else "no layer can carry it"
+        causes = "; ".join(obstacles) or f"no layer is allowed on {self.findings.name}"
+        return Placement(rule.policy, rule.name, "failed", None, f"{summary}: {causes}")
+
+    def _cannot_carry(self, rule: WalkRule, layer: LayerName) -> str | None:
+        finding = self.findings.layers.get(layer)
+        if finding is None:
+            return f"the agent's --layers leaves out {layer}"
+        if finding.unavailable:
+            return finding.unavailable
+        if rule.condition.vlan or (rule.exception and rule.exception.vlan):
+            if finding.no_vlan or layer == "raw":
+                return finding.no_vlan or "raw PREROUTING does not see VLAN tags"
+        if rule.action == "syn_cookie" and not rule.observe and finding.no_cookies:
+            return finding.no_cookies
+        if layer in _NFTABLES_LAYERS:
+            for name in sorted(rule.lists):
+                if (entries := self.list_sizes.get(name, 0)) > limits.NFT_LIST_ENTRIES:
+                    return (
+                        f"@{name} has {entries:,} entries, and nftables carries {limits.NFT_LIST_ENTRIES:,}"
+                    )
+        elif rule.action == "notrack":
+            return "only nftables can skip conntrack"
+        return self.refusals.get(rule.key, {}).get(layer)
+
+    def _must_wait(self, position: int, layer: LayerName) -> str | None:
+        """A rule on a later layer that has to see this rule's packets first."""
+        rule = self.walk[position]
+        answers = rule.action == "syn_cookie" and not rule.observe
+        for later in reversed(LAYERS[LAYERS.index(layer) + 1 :]):
+            for other_position in self.positions[later]:
+                other = self.walk[other_position]
+                precedes = other_position < position
+                if other.decides and (precedes or (answers and other.action != "pass")):
+                    if may_overlap(rule, other):
+                        verb = (
+                            "comes first and may match the same packets" if precedes else "may drop its SYNs"
+                        )
+                        return f"{other.key}, on {later}, {verb}"
+        return None
+
+    def _cannot_repeat(self, position: int, layer: LayerName) -> str | None:
+        """A pass on an earlier layer that shields packets from this rule, but that cannot be here too."""
+        for earlier in LAYERS[: LAYERS.index(layer)]:
+            for pass_position in self.passes[earlier]:
+                shield = self.walk[pass_position]
+                obstacle = self._cannot_carry(shield, layer) if pass_position < position else None
+                if obstacle and may_overlap(self.walk[position], shield):
+                    return f"the earlier pass rule {shield.key} cannot be repeated on {layer} ({obstacle})"
+        return None
+
+    def layers(self, failsafes: Sequence[WalkRule]) -> dict[LayerName, tuple[Step, ...]]:
+        layers: dict[LayerName, tuple[Step, ...]] = {}
+        earlier_passes: list[int] = []
+        for layer in LAYERS:
+            finding, own = self.findings.layers.get(layer), self.positions[layer]
+            if finding is None or finding.unavailable or (layers and not own):
+                continue
+            steps = {position: Step(self.walk[position]) for position in own}
+            for position in earlier_passes:
+                if self._shields(self.walk[position], (other for other in own if other > position)):
+                    steps[position] = Step(self.walk[position], counted=False)
+            lead = [
+                Step(rule, counted=not layers) for rule in failsafes if not layers or self._shields(rule, own)
+            ]
+            layers[layer] = (*lead, *(steps[position] for position in sorted(steps)))
+            earlier_passes += self.passes[layer]
+        return layers
+
+    def _shields(self, shield: WalkRule, positions: Iterable[int]) -> bool:
+        return any(may_overlap(shield, self.walk[position]) for position in positions)

@@ -1,0 +1,95 @@
+"""Builds Ethernet frames from fields, with right lengths and checksums."""
+
+import struct
+from ipaddress import ip_address
+
+from floodwall_policy.values import PROTOCOLS, TCP_FLAGS
+
+HOP_BY_HOP, ROUTING, FRAGMENT, DESTINATION = 0, 43, 44, 60
+
+
+def checksum(data):
+    data += b"\0" * (len(data) % 2)
+    total = sum(struct.unpack(f"!{len(data) // 2}H", data))
+    while total >> 16:
+        total = (total & 0xFFFF) + (total >> 16)
+    return ~total & 0xFFFF
+
+
+def frame(
+    src="198.19.0.1",
+    dst="198.18.0.2",
+    protocol="udp",
+    *,
+    src_port=40000,
+    dst_port=9,
+    tcp_flags=("syn",),
+    tcp_mss=None,
+    tcp_options=b"",
+    icmp_type=None,
+    icmp_code=0,
+    payload=b"",
+    ttl=64,
+    dscp=0,
+    fragment="none",
+    ident=1,
+    vlans=(),
+    ip_options=b"",
+    extensions=(),
+    cut=None,
+    pad_to=0,
+    pad_with=b"\0",
+    dst_mac=b"\x02\0\0\0\0\x02",
+    src_mac=b"\x02\0\0\0\0\x01",
+):
+    """`fragment` may also be "atomic". `vlans` holds ids or (type, id), outermost first.
+
+    `tcp_options` come before the MSS. `cut` keeps that many bytes of the transport header and its data, with
+    the IP length to match. `pad_to` adds Ethernet padding.
+    """
+    source, destination = ip_address(src), ip_address(dst)
+    number = PROTOCOLS.get(protocol, protocol)
+    addresses = source.packed + destination.packed
+    if number == 6:
+        options = tcp_options + (b"" if tcp_mss is None else struct.pack("!BBH", 2, 4, tcp_mss))
+        options += b"\0" * (-len(options) % 4)
+        flags = tcp_flags if isinstance(tcp_flags, int) else sum(TCP_FLAGS[flag] for flag in tcp_flags)
+        offset = (5 + len(options) // 4) << 4
+        header = struct.pack("!HHIIBBHHH", src_port, dst_port, ident, 0, offset, flags, 64240, 0, 0)
+        body = _with_checksum(header + options + payload, 16, addresses, number)
+    elif number == 17:
+        header = struct.pack("!HHHH", src_port, dst_port, 8 + len(payload), 0)
+        body = _with_checksum(header + payload, 6, addresses, number)
+    elif number in (1, 58):
+        kind = (8 if number == 1 else 128) if icmp_type is None else icmp_type
+        header = struct.pack("!BBHI", kind, icmp_code, 0, ident)
+        body = _with_checksum(header + payload, 2, addresses if number == 58 else None, number)
+    else:
+        body = struct.pack("!HHI", src_port, dst_port, 0) + payload
+    body = body[:cut]
+
+    if source.version == 4:
+        ip_options += b"\0" * (-len(ip_options) % 4)
+        size = 20 + len(ip_options)
+        bits = {"first": 0x2000, "later": 185}.get(fragment, 0)
+        fields = (0x40 | size // 4, dscp << 2, size + len(body), ident & 0xFFFF, bits, ttl, number, 0)
+        header = struct.pack("!BBHHHBBH", *fields) + addresses + ip_options
+        packet = header[:10] + struct.pack("!H", checksum(header)) + header[12:] + body
+    else:
+        if fragment != "none":
+            bits = {"first": 1, "later": 185 << 3, "atomic": 0}[fragment]
+            body, number = struct.pack("!BBHI", number, 0, bits, ident) + body, FRAGMENT
+        for kind in reversed(extensions):
+            # An experimental routing type with no segments left, or a PadN option: both are skipped.
+            filler = b"\xfd\0\0\0\0\0" if kind == ROUTING else b"\x01\x04\0\0\0\0"
+            body, number = bytes((number, 0)) + filler + body, kind
+        packet = struct.pack("!IHBB", 6 << 28 | dscp << 22, len(body), number, ttl) + addresses + body
+
+    tags = b"".join(struct.pack("!HH", *(tag if isinstance(tag, tuple) else (0x8100, tag))) for tag in vlans)
+    ethertype = b"\x08\x00" if source.version == 4 else b"\x86\xdd"
+    return (dst_mac + src_mac + tags + ethertype + packet).ljust(pad_to, pad_with)
+
+
+def _with_checksum(segment, offset, addresses, protocol):
+    pseudo = addresses + struct.pack("!HH", protocol, len(segment)) if addresses else b""
+    return segment[:offset] + struct.pack("!H", checksum(pseudo + segment) or 0xFFFF) + segment[offset + 2 :]
