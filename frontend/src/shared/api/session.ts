@@ -1,0 +1,13 @@
+import { createContext, use } from "react";
+
+const ROLES = ["viewer", "operator", "admin"] as const;
+export type Role = (typeof ROLES)[number];
+
+export const SessionContext = createContext<{ name: string; role: Role }>({ name: "", role: "viewer" });
+
+export const useSession = () => use(SessionContext);
+
+/** Whether the user holds this role or a higher one. A control that they cannot use is not shown. */
+export function useCan(role: Role): boolean {
+  return ROLES.indexOf(useSession().role) >= ROLES.indexOf(role);
+}

@@ -1,0 +1,48 @@
+import { Badge, Group, Text } from "@mantine/core";
+import type { Labels } from "@/shared/policy/document";
+import type { Meaning } from "@/shared/theme/colors";
+
+const LAYER_NAMES: Record<string, string> = {
+  xdp: "XDP",
+  tc: "tc",
+  nft_ingress: "nft ingress",
+  raw: "nft raw",
+};
+
+export const layerName = (layer: string) => LAYER_NAMES[layer] ?? layer;
+
+export function LayerBadge({ layer }: { layer: string }) {
+  return <Badge variant="default">{layerName(layer)}</Badge>;
+}
+
+const STATE_COLORS: Record<string, Meaning> = {
+  applied: "brand",
+  enforced: "brand",
+  reporting: "brand",
+  observing: "observed",
+  pending: "warning",
+  rolled_back: "warning",
+  failed: "fault",
+};
+
+/** The state of a rule, a host or a revision on a host. Whatever is silent or idle is grey. */
+export function StateBadge({ state, count }: { state: string; count?: number }) {
+  const words = state.replaceAll("_", " ");
+  return (
+    <Badge color={STATE_COLORS[state] ?? "stale"}>{count === undefined ? words : `${count} ${words}`}</Badge>
+  );
+}
+
+export function LabelBadges({ labels, none }: { labels: Labels; none: string }) {
+  const pairs = Object.entries(labels);
+  if (!pairs.length) return <Text c="dimmed">{none}</Text>;
+  return (
+    <Group gap={4}>
+      {pairs.map(([key, value]) => (
+        <Badge key={key} color="received" miw={0} maw="16rem" title={`${key}=${value}`}>
+          {key}={value}
+        </Badge>
+      ))}
+    </Group>
+  );
+}

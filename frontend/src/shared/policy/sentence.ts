@@ -1,0 +1,122 @@
+import { formatBps, formatCount, formatPps } from "@/shared/format/numbers";
+import {
+  type Action,
+  asList,
+  type FlagTest,
+  type Match,
+  type Numbers,
+  type Rate,
+  type Rule,
+} from "./document";
+
+const VALUES_SHOWN = 4;
+const PROTOCOL_SPELLINGS: Record<string, string> = {
+  1: "ICMP",
+  6: "TCP",
+  17: "UDP",
+  58: "ICMPv6",
+  icmpv6: "ICMPv6",
+};
+const FRAGMENTS = { none: "unfragmented", first: "a first fragment", later: "a later fragment" };
+const RATE_KEYS = { source: "source", destination: "destination", dst_port: "destination port" };
+
+export const ACTION_WORDS: Record<Action, string> = {
+  pass: "Pass",
+  drop: "Drop",
+  rate_limit: "Limit",
+  syn_cookie: "SYN cookies",
+  notrack: "No tracking",
+};
+
+function anyOf(values: (string | number)[]): string {
+  if (values.length > VALUES_SHOWN + 1) {
+    return `${values.slice(0, VALUES_SHOWN).join(", ")} or ${formatCount(values.length - VALUES_SHOWN)} more`;
+  }
+  return values.length > 1 ? `${values.slice(0, -1).join(", ")} or ${values.at(-1)}` : values.join();
+}
+
+const numbers = (words: string, value: Numbers | undefined) =>
+  value === undefined ? "" : `${words} ${anyOf(asList(value))}`;
+
+const join = (parts: (string | false | undefined)[], separator = " ") =>
+  parts.filter(Boolean).join(separator);
+
+function protocolName(value: string | number): string {
+  const name = String(value).toLowerCase();
+  return PROTOCOL_SPELLINGS[name] ?? (/^\d/.test(name) ? `protocol ${name}` : name.toUpperCase());
+}
+
+function subject(match: Match): string {
+  const families = asList(match.family);
+  const family = families.length === 1 && String(families[0]).replace(/ip/i, "IP");
+  const hasPort = match.src_port !== undefined || match.dst_port !== undefined;
+  const implied =
+    match.tcp_flags || match.tcp_mss !== undefined ? "TCP" : match.payload ? "UDP" : hasPort && "TCP or UDP";
+  return join([family, anyOf(asList(match.protocol).map(protocolName)) || implied || "packets"]);
+}
+
+function side(word: string, addresses: Match["src"], ports: Numbers | undefined): string {
+  const where = join([anyOf(asList(addresses)), numbers("port", ports)]);
+  return where && `${word} ${where}`;
+}
+
+function flags(test: FlagTest): string {
+  const [set, clear] = [test.set, test.clear].map((side) => asList(side).map((flag) => flag.toUpperCase()));
+  return join([set?.join("+"), clear?.length ? `no ${clear.join("/")}` : ""], " and ");
+}
+
+/** What a match takes, in words: "UDP from port 123 with length 400-65535". */
+export function describeMatch(match: Match): string {
+  if (Object.values(match).every((value) => value === undefined)) return "every packet";
+  const details = join(
+    [
+      anyOf(asList(match.tcp_flags).map(flags)),
+      numbers("MSS", match.tcp_mss),
+      numbers("type", match.icmp_type),
+      numbers("code", match.icmp_code),
+      numbers("length", match.length),
+      numbers("TTL", match.ttl),
+      numbers("DSCP", match.dscp),
+      anyOf(
+        asList(match.payload).map(({ hex, mask, offset = 0 }) =>
+          join([`bytes ${hex}`, mask && `under mask ${mask}`, `at offset ${offset}`]),
+        ),
+      ),
+    ],
+    ", ",
+  );
+  return join([
+    subject(match),
+    side("from", match.src, match.src_port),
+    side("to", match.dst, match.dst_port),
+    numbers("on VLAN", match.vlan),
+    details && `with ${details}`,
+    match.fragment && `if ${anyOf(asList(match.fragment).map((kind) => FRAGMENTS[kind] ?? kind))}`,
+  ]);
+}
+
+function describeRate({ pps, bps, burst, per, prefix }: Rate): string {
+  const keys = asList(per).flatMap((key) => (key === "rule" ? [] : [RATE_KEYS[key]]));
+  const widths = Object.entries(prefix ?? {}).map(
+    ([family, bits]) => `${family.replace("ip", "IP")} /${bits}`,
+  );
+  return join([
+    `to ${bps === undefined ? formatPps(pps) : formatBps(bps)}`,
+    keys.length > 0 && `per ${keys.join(" and ")}`,
+    widths.length > 0 && `(${widths.join(", ")})`,
+    burst !== undefined && `in bursts of ${formatCount(burst)}`,
+  ]);
+}
+
+/** The rule's sentence, less the action's own words that lead it. */
+export function describeRule(rule: Rule): string {
+  const main = join([
+    (rule.action === "syn_cookie" || rule.action === "notrack") && "for",
+    describeMatch(rule.match),
+    rule.rate && describeRate(rule.rate),
+    rule.cookie?.above_pps !== undefined && `above ${formatPps(rule.cookie.above_pps)}`,
+  ]);
+  return rule.except ? `${main}, except ${describeMatch(rule.except)}` : main;
+}
+
+export const ruleSentence = (rule: Rule) => `${ACTION_WORDS[rule.action]} ${describeRule(rule)}`;

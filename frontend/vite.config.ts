@@ -1,0 +1,18 @@
+import react from "@vitejs/plugin-react";
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  plugins: [react()],
+  resolve: { tsconfigPaths: true },
+  // The server puts each response's own nonce in place of this word.
+  html: { cspNonce: "__CSP_NONCE__" },
+  build: {
+    outDir: "../backend/floodwall_server/static",
+    emptyOutDir: true,
+    // The Content-Security-Policy allows no data: fonts.
+    assetsInlineLimit: 0,
+    reportCompressedSize: false,
+  },
+  server: { proxy: { "/api": process.env.FLOODWALL_SERVER ?? "http://127.0.0.1:8400" } },
+  test: { environment: "happy-dom", env: { TZ: "UTC" } },
+});
