@@ -3,7 +3,8 @@ from pydantic import BaseModel, ConfigDict
 PROTOCOL_VERSION = 1
 MAX_MESSAGE_BYTES = 16 * 1024 * 1024
 
-# An agent sends its credential as a bearer token on each of these but the first.
+# An agent sends its credential as a bearer token on each of these but the first two.
+CA_PATH = "/api/v1/agent/ca"
 ENROLL_PATH = "/api/v1/agent/enroll"
 LINK_PATH = "/api/v1/agent/link"
 LIST_BASE_PATH = "/api/v1/agent/lists/{digest}"

@@ -1,0 +1,36 @@
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+
+from .core.config import API_PREFIX, Config
+from .core.problems import answer_errors_with_problems
+from .core.runtime import Runtime
+from .domains import API_ROUTERS, ROOT_ROUTERS, TASKS
+from .health import VERSION
+
+
+def create_app(config: Config) -> FastAPI:
+    """One replica. It touches the database only once it is started."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.runtime = runtime = Runtime(config)
+        async with runtime.running(TASKS):
+            yield
+
+    app = FastAPI(
+        title="Floodwall",
+        version=VERSION,
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    answer_errors_with_problems(app)
+    for router in API_ROUTERS:
+        app.include_router(router, prefix=API_PREFIX)
+    for router in ROOT_ROUTERS:
+        app.include_router(router)
+    return app

@@ -1,0 +1,127 @@
+"""Who is calling, and what they may do. A route names the least role that it needs."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from hmac import compare_digest
+from typing import Annotated, cast, get_args
+
+from fastapi import Depends, Request
+from fastapi.security.utils import get_authorization_scheme_param
+from sqlalchemy import ColumnElement, func, or_, select, update
+from starlette.requests import HTTPConnection
+
+from ..core.config import API_PREFIX
+from ..core.database import now
+from ..core.dependencies import runtime_of
+from ..core.problems import Problem
+from .secrets import csrf_token_of, digest_of
+from .tables import Role, Token
+
+COOKIE = "floodwall_session"
+CSRF_HEADER = "X-CSRF-Token"
+ROLES: tuple[Role, ...] = get_args(Role)
+
+_USE_IS_NOTED_EVERY = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Who made a change, as the audit log and a policy's history give it."""
+
+    name: str
+    token: str | None = None
+    address: str | None = None
+
+
+# The server itself. No user can have this name.
+SYSTEM = Actor("(floodwall)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Principal(Actor):
+    role: Role
+    user_id: int
+    token_id: int
+    scopes: list[str] | None
+    expires_at: datetime | None
+    # It is None for an API token.
+    csrf_token: str | None
+
+    def may(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def require(self, role: Role, to: str = "do this") -> None:
+        if not self.may(role):
+            raise Problem(403, f"it takes the {role} role to {to}, and yours is {self.role}")
+
+
+def bearer_token(connection: HTTPConnection) -> str | None:
+    scheme, token = get_authorization_scheme_param(connection.headers.get("authorization"))
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def client_address(connection: HTTPConnection) -> str | None:
+    return connection.client.host if connection.client else None
+
+
+def unauthorized(detail: str) -> Problem:
+    return Problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
+
+
+def unexpired() -> ColumnElement[bool]:
+    return or_(Token.expires_at.is_(None), Token.expires_at > func.now())
+
+
+async def authenticate(request: Request) -> Principal:
+    """A stream that stays open calls this again now and then, so that revoking a token ends it."""
+    bearer = bearer_token(request)
+    secret = bearer or request.cookies.get(COOKIE)
+    if not secret:
+        raise unauthorized("sign in, or send Authorization: Bearer TOKEN")
+    kind = "api" if bearer else "session"
+    async with (await runtime_of(request)).transaction() as session:
+        token = await session.scalar(
+            select(Token).where(Token.digest == digest_of(secret), Token.kind == kind, unexpired())
+        )
+        if token is None:
+            raise unauthorized("the token is unknown, expired or revoked" if bearer else "sign in again")
+        if token.used_at is None or now() - token.used_at > _USE_IS_NOTED_EVERY:
+            await session.execute(update(Token).where(Token.id == token.id).values(used_at=func.now()))
+    return Principal(
+        name=token.user.name,
+        token=token.name or None,
+        address=client_address(request),
+        role=min(token.role, token.user.role, key=ROLES.index),
+        user_id=token.user_id,
+        token_id=token.id,
+        scopes=token.scopes,
+        expires_at=token.expires_at,
+        csrf_token=None if bearer else csrf_token_of(secret),
+    )
+
+
+class Needs:
+    """A route's least role. `ApiRoute` enforces it before the request's body is read."""
+
+    def __init__(self, role: Role) -> None:
+        self.role = role
+
+    async def admit(self, request: Request) -> None:
+        principal = await authenticate(request)
+        if principal.csrf_token and request.method not in ("GET", "HEAD"):
+            sent = request.headers.get(CSRF_HEADER, "")
+            if not compare_digest(sent.encode(), principal.csrf_token.encode()):
+                raise Problem(403, f"a change made with the cookie needs the session's {CSRF_HEADER} header")
+        principal.require(self.role)
+        path = request.scope["path"].removeprefix(API_PREFIX)
+        if principal.scopes and not any(f"{path}/".startswith(f"/{scope}/") for scope in principal.scopes):
+            raise Problem(403, f"this token reaches only {', '.join(principal.scopes)}")
+        request.state.principal = principal
+
+    async def __call__(self, request: Request) -> Principal:
+        return cast(Principal, request.state.principal)
+
+
+Viewer = Annotated[Principal, Depends(Needs("viewer"))]
+Operator = Annotated[Principal, Depends(Needs("operator"))]
+Admin = Annotated[Principal, Depends(Needs("admin"))]

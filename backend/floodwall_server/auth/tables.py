@@ -1,0 +1,51 @@
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import ARRAY, ForeignKey, Identity, Text, func
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from ..core.database import Base
+
+Role = Literal["viewer", "operator", "admin"]
+TokenKind = Literal["api", "session", "setup"]
+
+
+class User(Base):
+    __tablename__ = "users"
+
+    id: Mapped[int] = mapped_column(Identity(), primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[Role] = mapped_column(Text)
+    password_hash: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(server_default=func.now())
+
+
+class Token(Base):
+    """A secret that stands for a user: an API token, a browser's cookie, or a link that sets a password."""
+
+    __tablename__ = "tokens"
+
+    id: Mapped[int] = mapped_column(Identity(), primary_key=True)
+    kind: Mapped[TokenKind] = mapped_column(Text)
+    digest: Mapped[str] = mapped_column(unique=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey(User.id, ondelete="CASCADE"), index=True)
+    name: Mapped[str] = mapped_column(default="")
+    # The most that it may do. It never does more than its user may.
+    role: Mapped[Role] = mapped_column(Text, default="admin")
+    scopes: Mapped[list[str] | None] = mapped_column(ARRAY(Text))
+    created_at: Mapped[datetime] = mapped_column(server_default=func.now())
+    expires_at: Mapped[datetime | None]
+    used_at: Mapped[datetime | None]
+
+    user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
+
+
+class SignInAttempt(Base):
+    """An attempt that has not succeeded."""
+
+    __tablename__ = "sign_in_attempts"
+
+    id: Mapped[int] = mapped_column(Identity(), primary_key=True)
+    name: Mapped[str] = mapped_column(index=True)
+    network: Mapped[str] = mapped_column(index=True)
+    time: Mapped[datetime] = mapped_column(server_default=func.now())

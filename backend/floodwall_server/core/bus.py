@@ -1,0 +1,77 @@
+"""Replicas wake each other through LISTEN/NOTIFY. A notice can be missed, so it only ever says "look now"."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from psycopg import AsyncConnection
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from .database import CONNECTION_OPTIONS, libpq_url
+
+_CHANNEL = "floodwall"
+
+# Something that goes into hosts' snapshots has changed: a policy, a list, labels or the management networks.
+SNAPSHOTS = "snapshots"
+# A host's status or connection has changed.
+HOST_STATUS = "host_status"
+
+
+async def notify(session: AsyncSession, topic: str, payload: str = "") -> None:
+    """Wake the topic's subscribers on every replica, if and when the transaction commits."""
+    await session.execute(select(func.pg_notify(_CHANNEL, f"{topic} {payload}")))
+
+
+class Subscription:
+    def __init__(self) -> None:
+        self._woken = asyncio.Event()
+        self._payloads: set[str] = set()
+
+    def wake(self, payload: str = "") -> None:
+        if payload:
+            self._payloads.add(payload)
+        self._woken.set()
+
+    async def wait(self, seconds: float) -> set[str]:
+        """The payloads since the last call. It returns at a notice, or with nothing when the time is up."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._woken.wait()
+        self._woken.clear()
+        payloads, self._payloads = self._payloads, set()
+        return payloads
+
+
+class Bus:
+    def __init__(self, database_url: str) -> None:
+        self._url = libpq_url(database_url)
+        self._subscriptions: defaultdict[str, set[Subscription]] = defaultdict(set)
+
+    @contextmanager
+    def subscribe(self, *topics: str) -> Iterator[Subscription]:
+        subscription = Subscription()
+        for topic in topics:
+            self._subscriptions[topic].add(subscription)
+        try:
+            yield subscription
+        finally:
+            for topic in topics:
+                self._subscriptions[topic].discard(subscription)
+
+    async def run(self) -> None:
+        async with await AsyncConnection.connect(
+            self._url, autocommit=True, **CONNECTION_OPTIONS
+        ) as listener:
+            await listener.execute(f"LISTEN {_CHANNEL}")
+            # Whatever was said while nobody listened is lost, so everyone looks now.
+            for topic in list(self._subscriptions):
+                self._wake(topic, "")
+            async for notice in listener.notifies():
+                topic, _, payload = notice.payload.partition(" ")
+                self._wake(topic, payload)
+
+    def _wake(self, topic: str, payload: str) -> None:
+        for subscription in self._subscriptions.get(topic, ()):
+            subscription.wake(payload)

@@ -1,0 +1,14 @@
+from dataclasses import dataclass
+
+API_PREFIX = "/api/v1"
+
+
+@dataclass(frozen=True)
+class Config:
+    """What one replica is started with."""
+
+    database_url: str
+    # The hex SHA-256 of the key of the server's own CA, when that CA signed the certificate in use.
+    pinned_key: str | None = None
+    # Where people and hosts reach the server, when that is known.
+    public_url: str | None = None

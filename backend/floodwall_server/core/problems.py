@@ -1,0 +1,99 @@
+"""Every error leaves the server as an RFC 9457 problem document."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from .runtime import DATABASE_ERRORS, first_line
+
+MEDIA_TYPE = "application/problem+json"
+_MOST_ERRORS = 50
+
+log = logging.getLogger(__name__)
+
+
+class FieldError(BaseModel):
+    field: str = Field(examples=["rules[2].match.dst_port"])
+    message: str = Field(examples=["70000 is too large: the highest value is 65535"])
+    line: int | None = Field(default=None, description="The line of the request's body, where it is known.")
+
+
+class ProblemDocument(BaseModel):
+    type: str = "about:blank"
+    title: str = Field(examples=["Unprocessable Entity"])
+    status: int = Field(examples=[422])
+    detail: str = Field(examples=["rules[2].match.dst_port: 70000 is too large: the highest value is 65535"])
+    errors: list[FieldError] = []
+
+
+class Problem(HTTPException):
+    """Raise this anywhere in a request. The transaction rolls back."""
+
+    def __init__(
+        self,
+        status: int,
+        detail: str,
+        *,
+        errors: Sequence[FieldError] = (),
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(status, detail, headers)
+        self.errors = list(errors)
+
+
+def not_found(kind: str, name: object) -> Problem:
+    return Problem(404, f"there is no {kind} {name!r}")
+
+
+def invalid(field: str, message: str, status: int = 422) -> Problem:
+    return invalid_fields([FieldError(field=field, message=message)], status)
+
+
+def invalid_fields(errors: Sequence[FieldError], status: int = 422) -> Problem:
+    first = errors[0]
+    more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
+    detail = f"{first.field}: {first.message}" if first.field else first.message
+    return Problem(status, detail + more, errors=errors[:_MOST_ERRORS])
+
+
+def field_path(location: Iterable[str | int]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in location).lstrip(".")
+
+
+def _as_problem(error: Exception) -> HTTPException:
+    if isinstance(error, HTTPException):
+        return error
+    if isinstance(error, RequestValidationError):
+        return invalid_fields(
+            [
+                FieldError(
+                    field=field_path(found["loc"][1:]), message=found["msg"].removeprefix("Value error, ")
+                )
+                for found in error.errors()
+            ]
+        )
+    if isinstance(error, DATABASE_ERRORS):
+        log.warning("a request failed for want of the database: %s", first_line(error))
+        return Problem(503, "the database cannot be reached: try again shortly", headers={"Retry-After": "1"})
+    return Problem(500, "the server failed: its log has the cause")
+
+
+async def _respond(_: Request, error: Exception) -> Response:
+    problem = _as_problem(error)
+    document = ProblemDocument(
+        title=HTTPStatus(problem.status_code).phrase,
+        status=problem.status_code,
+        detail=problem.detail.encode(errors="replace").decode(),
+        errors=problem.errors if isinstance(problem, Problem) else [],
+    )
+    return Response(document.model_dump_json(exclude_none=True), document.status, problem.headers, MEDIA_TYPE)
+
+
+def answer_errors_with_problems(app: FastAPI) -> None:
+    for kind in (HTTPException, RequestValidationError, *DATABASE_ERRORS, Exception):
+        app.add_exception_handler(kind, _respond)

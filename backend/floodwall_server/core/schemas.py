@@ -1,0 +1,39 @@
+"""Bases and field types of the API's bodies."""
+
+from datetime import datetime, timedelta
+from typing import Annotated
+
+from fastapi import Path
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from floodwall_policy.values import NAME_PATTERN, parse_duration
+
+from .database import now
+
+
+class Input(BaseModel):
+    """A request's body. An unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Output(BaseModel):
+    """A reply, which can be read from a table's row. A field with a default is still always there."""
+
+    model_config = ConfigDict(from_attributes=True, json_schema_serialization_defaults_required=True)
+
+
+def _is_duration(text: str) -> str:
+    parse_duration(text)
+    return text
+
+
+def from_now(duration: str) -> datetime:
+    return now() + timedelta(seconds=parse_duration(duration))
+
+
+Duration = Annotated[str, Field(max_length=40, examples=["1h"]), AfterValidator(_is_duration)]
+NameInPath = Annotated[str, Path(pattern=NAME_PATTERN)]
+IdInPath = Annotated[int, Path(ge=1, lt=2**53)]
+# Text that is safe to compare with a column: PostgreSQL refuses NUL.
+SearchText = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]

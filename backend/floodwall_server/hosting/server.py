@@ -1,0 +1,26 @@
+"""The HTTP server around one replica."""
+
+import ssl
+
+import uvicorn
+from fastapi import FastAPI
+
+from floodwall_policy.wire.base import MAX_MESSAGE_BYTES
+
+
+def http_server(app: FastAPI, tls: ssl.SSLContext | None = None) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        ssl_context_factory=(lambda *_: tls) if tls else None,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        lifespan="on",
+        ws="websockets-sansio",
+        ws_max_size=MAX_MESSAGE_BYTES,
+        # Compression would cost each connection a few hundred kilobytes.
+        ws_per_message_deflate=False,
+        # Event streams never end by themselves.
+        timeout_graceful_shutdown=2,
+    )
+    return uvicorn.Server(config)

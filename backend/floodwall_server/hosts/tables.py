@@ -1,0 +1,91 @@
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, ForeignKey, Identity, func
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.orm import Mapped, mapped_column
+
+from ..core.database import Base
+
+# Every host carries this label, with its name as the value, so that a policy can select one host.
+HOST_LABEL = "floodwall/host"
+
+
+def selectable_labels(name: str, labels: dict[str, str]) -> dict[str, str]:
+    return {**labels, HOST_LABEL: name}
+
+
+class Host(Base):
+    """An id is never used again, so a host that takes a deleted one's name starts with no past."""
+
+    __tablename__ = "hosts"
+
+    id: Mapped[int] = mapped_column(Identity(), primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    labels: Mapped[dict[str, str]] = mapped_column(JSONB)
+    credential_digest: Mapped[str] = mapped_column(unique=True)
+    enrolled_at: Mapped[datetime] = mapped_column(server_default=func.now())
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        """What a policy's `hosts` is compared with."""
+        return selectable_labels(self.name, self.labels)
+
+    @classmethod
+    def carries(cls, selector: Mapping[str, str]) -> ColumnElement[bool]:
+        """The same comparison, in a query."""
+        condition = cls.labels.contains({key: value for key, value in selector.items() if key != HOST_LABEL})
+        return condition & (cls.name == selector[HOST_LABEL]) if HOST_LABEL in selector else condition
+
+
+class HostPresence(Base):
+    """A narrow row, since the replica that holds the host's connection rewrites it every second."""
+
+    __tablename__ = "host_presence"
+
+    host_id: Mapped[int] = mapped_column(ForeignKey(Host.id, ondelete="CASCADE"), primary_key=True)
+    # It is None once the connection has closed.
+    connection: Mapped[UUID | None]
+    connected_at: Mapped[datetime]
+    address: Mapped[str | None]
+    seen_at: Mapped[datetime]
+    # The last snapshot that was sent.
+    snapshot_id: Mapped[str | None]
+
+
+class HostStatus(Base):
+    """The agent's latest Status message: whole in `status`, and without its long lists in `summary`."""
+
+    __tablename__ = "host_statuses"
+
+    host_id: Mapped[int] = mapped_column(ForeignKey(Host.id, ondelete="CASCADE"), primary_key=True)
+    time: Mapped[datetime]
+    summary: Mapped[dict[str, Any]]
+    status: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+
+
+class Activation(Base):
+    """When a host first gave this answer to a revision."""
+
+    __tablename__ = "activations"
+
+    policy: Mapped[str] = mapped_column(primary_key=True)
+    revision: Mapped[int] = mapped_column(primary_key=True)
+    host_id: Mapped[int] = mapped_column(ForeignKey(Host.id, ondelete="CASCADE"), primary_key=True)
+    state: Mapped[str] = mapped_column(primary_key=True)
+    time: Mapped[datetime] = mapped_column(index=True)
+
+
+class EnrollmentToken(Base):
+    __tablename__ = "enrollment_tokens"
+
+    id: Mapped[int] = mapped_column(Identity(), primary_key=True)
+    digest: Mapped[str] = mapped_column(unique=True)
+    labels: Mapped[dict[str, str]] = mapped_column(JSONB)
+    uses: Mapped[int]
+    used: Mapped[int] = mapped_column(default=0)
+    created_by: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(server_default=func.now())
+    expires_at: Mapped[datetime]

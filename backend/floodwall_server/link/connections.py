@@ -1,0 +1,75 @@
+"""The agents that are connected to this replica."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, TypeVar
+from uuid import UUID, uuid4
+
+from floodwall_policy.wire.base import Message
+
+from ..core.database import now
+from ..core.runtime import Runtime
+
+M = TypeVar("M", bound=Message)
+
+_MOST_QUEUED = 64
+
+
+@dataclass(eq=False)
+class Connection:
+    """One agent's WebSocket. Sending only queues, so a slow host holds up nobody."""
+
+    host_id: int
+    name: str
+    labels: dict[str, str]
+    address: str | None
+    id: UUID = field(default_factory=uuid4)
+    connected_at: datetime = field(default_factory=now)
+    snapshot_id: str | None = None
+    closing: tuple[int, str] | None = None
+    _snapshot: str | None = None
+    _queue: deque[str] = field(default_factory=lambda: deque(maxlen=_MOST_QUEUED))
+    _ready: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def send(self, message: Message) -> None:
+        """When the host does not keep up, the oldest messages are dropped."""
+        self._queue.append(message.model_dump_json())
+        self._ready.set()
+
+    def send_snapshot(self, snapshot_id: str, text: str) -> None:
+        """It goes first, and replaces a snapshot that still waits."""
+        self.snapshot_id, self._snapshot = snapshot_id, text
+        self._ready.set()
+
+    def close(self, code: int, reason: str) -> None:
+        self.closing = self.closing or (code, reason)
+        self._ready.set()
+
+    async def next_to_send(self) -> str | None:
+        """None when the connection is to be closed."""
+        while not self.closing:
+            if self._snapshot:
+                text, self._snapshot = self._snapshot, None
+                return text
+            if self._queue:
+                return self._queue.popleft()
+            self._ready.clear()
+            await self._ready.wait()
+        return None
+
+
+class Connections:
+    def __init__(self, _: Runtime) -> None:
+        self.by_host: dict[int, Connection] = {}
+        self._handlers: dict[type[Message], Callable[[Connection, Any], Awaitable[None]]] = {}
+
+    def on(self, kind: type[M], handler: Callable[[Connection, M], Awaitable[None]]) -> None:
+        """Take every message of a kind. That host's next message waits until the handler returns."""
+        self._handlers[kind] = handler
+
+    async def deliver(self, connection: Connection, message: Message) -> None:
+        if handler := self._handlers.get(type(message)):
+            await handler(connection, message)

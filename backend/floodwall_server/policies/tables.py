@@ -1,0 +1,49 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ARRAY, ForeignKey, Identity, Text, UniqueConstraint, func
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from ..core.database import Base
+
+
+class Revision(Base):
+    """It never changes, and outlives its policy. A name's numbers go on rising after a deletion."""
+
+    __tablename__ = "revisions"
+    __table_args__ = (UniqueConstraint("policy", "number"),)
+
+    id: Mapped[int] = mapped_column(Identity(), primary_key=True)
+    policy: Mapped[str]
+    number: Mapped[int]
+    # Random, so that it does not repeat even after a backup is restored.
+    etag: Mapped[str]
+    author: Mapped[str]
+    message: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(server_default=func.clock_timestamp(), index=True)
+    document: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+    # What most readers need of the document, which may be megabytes long.
+    description: Mapped[str | None]
+    hosts: Mapped[dict[str, str]] = mapped_column(JSONB)
+    priority: Mapped[int]
+    rule_count: Mapped[int]
+    lists: Mapped[list[str]] = mapped_column(ARRAY(Text))
+
+    def selects(self, labels: dict[str, str]) -> bool:
+        return self.hosts.items() <= labels.items()
+
+
+class PolicyHead(Base):
+    """A policy that exists, and its current revision."""
+
+    __tablename__ = "policies"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    revision_id: Mapped[int] = mapped_column(ForeignKey(Revision.id))
+    # While the revision is provisional: when it is undone, and to what. No fallback means no policy.
+    confirm_by: Mapped[datetime | None]
+    fallback_id: Mapped[int | None] = mapped_column(ForeignKey(Revision.id))
+
+    revision: Mapped[Revision] = relationship(foreign_keys=revision_id, lazy="joined", innerjoin=True)
+    fallback: Mapped[Revision | None] = relationship(foreign_keys=fallback_id, lazy="joined")
