@@ -1,0 +1,1 @@
+"""Floods and real clients for lab hosts."""
