@@ -9,6 +9,8 @@ from floodwall_policy.model import LayerName
 from floodwall_policy.plan import LayerFinding, Step
 from floodwall_policy.wire.status import CookieCounts
 
+from ..cookies.setup import CookieSetup
+
 # Packets, then IP bytes.
 Pair = tuple[int, int]
 
@@ -26,14 +28,6 @@ class Interface:
     ethernet: bool = True
     # Bridges, bonds and VLAN devices that sit on top of it.
     uppers: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class CookieSetup:
-    """How one `syn_cookie` rule is answered on its layer, with the host's defaults filled in."""
-
-    engine: str
-    reason: str
 
 
 @dataclass(frozen=True, slots=True)

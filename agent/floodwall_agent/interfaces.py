@@ -1,0 +1,66 @@
+"""Which devices to protect, so that each packet is judged and counted once."""
+
+from collections.abc import Iterable
+
+from .errors import AgentError
+from .kernel.netlink import Link, Network, read_network
+from .layers.base import Interface
+
+# The ports by which a bridge reaches the wire, as opposed to the taps and veths of its guests.
+_UPLINK_KINDS = (None, "bond", "team", "vlan")
+
+
+def find_interface(name: str) -> Interface:
+    network = read_network()
+    link = network.named(name)
+    if link is None:
+        raise AgentError(f"there is no interface named {name}")
+    return describe(network, link)
+
+
+def describe(network: Network, link: Link) -> Interface:
+    uppers = sorted(
+        other.name
+        for other in network.links.values()
+        if other.index == link.master or other.parent == link.index
+    )
+    return Interface(link.name, link.index, link.mtu, link.ethernet, tuple(uppers))
+
+
+def beneath_default_routes(network: Network) -> set[str]:
+    routed = (network.links[route.device] for route in network.routes if route.device in network.links)
+    return {low.name for link in routed for low in _lowest(network, link) if low.kind != "loopback"}
+
+
+def choose(network: Network, names: Iterable[str]) -> dict[str, Interface]:
+    """The named devices that exist. One that sits on another of them gives way to the devices beneath it."""
+    named = {link for name in names if (link := network.named(name))}
+    chosen: set[Link] = set()
+    for link in named:
+        beneath = _beneath(network, link)
+        chosen.update(_lowest(network, link) if beneath & named else [link])
+    chosen -= {link for link in chosen if _beneath(network, link) & chosen}
+    return {link.name: describe(network, link) for link in sorted(chosen, key=lambda link: link.name)}
+
+
+def masters_of(network: Network, interface: Interface) -> set[str]:
+    """The bridges and bonds that receive all that this device does, so that naming them names it."""
+    names = set()
+    link = network.links.get(interface.index)
+    while link and link.master and (link := network.links.get(link.master)):
+        names.add(link.name)
+    return names
+
+
+def _lowers(network: Network, link: Link) -> list[Link]:
+    return [low for low in network.links.values() if low.master == link.index or low.index == link.parent]
+
+
+def _beneath(network: Network, link: Link) -> set[Link]:
+    return {found for low in _lowers(network, link) for found in (low, *_beneath(network, low))}
+
+
+def _lowest(network: Network, link: Link) -> list[Link]:
+    lowers = _lowers(network, link)
+    uplinks = [low for low in lowers if low.kind in _UPLINK_KINDS]
+    return [found for low in uplinks or lowers for found in _lowest(network, low)] or [link]

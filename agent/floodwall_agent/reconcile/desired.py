@@ -1,0 +1,43 @@
+"""What the reconciler is asked for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from floodwall_policy.address_list import AddressList
+from floodwall_policy.model import LAYERS, LayerName, Policy
+from floodwall_policy.walk import WalkRule
+from floodwall_policy.wire.status import RulePlacement
+
+from ..errors import AgentError
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Where the agent may act."""
+
+    interfaces: tuple[str, ...] = ()
+    layers: tuple[LayerName, ...] = LAYERS
+    allow_sysctl: bool = False
+    # Whether to add the devices beneath the default routes, which are all there is without `interfaces`.
+    discover: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Desired:
+    policies: Sequence[Policy] = ()
+    lists: Mapping[str, AddressList] = field(default_factory=dict)
+    failsafes: Sequence[WalkRule] = ()
+    scope: Scope = Scope()
+
+
+class ApplyError(AgentError):
+    """The previous policy stays whole. `placements` is where the new rules would have gone."""
+
+    def __init__(self, message: str, placements: Sequence[RulePlacement] = ()) -> None:
+        super().__init__(message)
+        self.placements = placements
+
+    def not_applied(self) -> list[RulePlacement]:
+        """The new rules, each with the reason why it is not in force."""
+        failure = {"state": "failed", "layer": None, "reason": f"not applied: {self}"}
+        return [placed.model_copy(update=failure) if placed.layer else placed for placed in self.placements]

@@ -1,0 +1,107 @@
+"""Totals that follow a rule, while the kernel counters beneath them move, vanish and start again."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import zip_longest
+
+from pydantic import BaseModel
+
+from floodwall_policy.model import LAYERS, LayerName
+from floodwall_policy.wire.status import CookieCounts
+
+from ..layers.base import LayerCounts, Pair, RuleCounts
+
+# Counters laid end to end, so that they add and subtract alike.
+Row = tuple[int, ...]
+
+
+def _rule_row(counts: RuleCounts) -> Row:
+    row = (*counts.matched, *counts.dropped, *counts.would_drop, *counts.answered, counts.untracked)
+    if (cookies := counts.cookies) is None:
+        return row
+    totals = (cookies.syns_seen, cookies.cookies_sent, cookies.handshakes_completed, cookies.acks_rejected)
+    return (*row, *totals, *cookies.cookies_sent_by_cpu)
+
+
+def rule_counts(row: Row) -> RuleCounts:
+    cookies = None
+    if len(row) > 9:
+        cookies = CookieCounts(
+            syns_seen=row[9],
+            cookies_sent=row[10],
+            handshakes_completed=row[11],
+            acks_rejected=row[12],
+            cookies_sent_by_cpu=list(row[13:]),
+        )
+    return RuleCounts((row[0], row[1]), (row[2], row[3]), (row[4], row[5]), (row[6], row[7]), row[8], cookies)
+
+
+def _advance(total: Sequence[int], now: Row, before: Row) -> Row:
+    """Add what was counted between two readings. A counter that fell adds nothing, so no rate spikes."""
+    return tuple([t + n - b if n > b else t for t, n, b in zip_longest(total, now, before, fillvalue=0)])
+
+
+def _advance_pair(total: Pair, now: Pair, before: Pair) -> Pair:
+    packets, size = _advance(total, now, before)
+    return packets, size
+
+
+class Reading(BaseModel):
+    """A layer's counters when they were last looked at."""
+
+    epoch: str
+    traffic: dict[str, Pair] = {}
+    rules: dict[str, Row] = {}
+
+
+class Ledger(BaseModel):
+    """One interface's totals. They depend only on this and the kernel, so an old copy catches up exactly."""
+
+    traffic: dict[str, Pair] = {}
+    dropped_by_layer: dict[LayerName, Pair] = {}
+    rules: dict[str, Row] = {}
+    # By layer, or by the name of another source of counts.
+    readings: dict[str, Reading] = {}
+
+    def record(self, counts: Mapping[LayerName, LayerCounts]) -> None:
+        arrivals: list[Pair] = []
+        steady = True
+        for layer in (layer for layer in LAYERS if layer in counts):
+            before = self._reading_before(layer, counts[layer])
+            steady = steady and bool(before.traffic)
+            received = before.traffic.get("received", (0, 0))
+            arrivals.append(_advance_pair((0, 0), counts[layer].received, received))
+            self.record_source(layer, layer, counts[layer])
+        if arrivals:
+            # The first layer sees all that the others do, unless it was not there for the whole interval.
+            self._add(self.traffic, "received", arrivals[0] if steady else max(arrivals), (0, 0))
+
+    def _reading_before(self, source: str, now: LayerCounts) -> Reading:
+        before = self.readings.get(source)
+        return before if before and before.epoch == now.epoch else Reading(epoch=now.epoch)
+
+    def record_source(self, source: str, layer: LayerName, now: LayerCounts) -> None:
+        """Add all that a source has counted on `layer` since it was last read, but for what it received."""
+        before = self._reading_before(source, now)
+        traffic = {name: getattr(now, name) for name in ("dropped", "answered", "malformed", "failsafe")}
+        for name, pair in traffic.items():
+            self._add(self.traffic, name, pair, before.traffic.get(name, (0, 0)))
+        self.dropped_by_layer[layer] = _advance_pair(
+            self.dropped_by_layer.get(layer, (0, 0)), now.dropped, before.traffic.get("dropped", (0, 0))
+        )
+        totals, previous = self.rules, before.rules
+        rows = {key: _rule_row(counts) for key, counts in now.rules.items()}
+        for key, row in rows.items():
+            if row != (last := previous.get(key, ())) and any(row):
+                totals[key] = _advance(totals.get(key, ()), row, last)
+        traffic["received"] = now.received
+        self.readings[source] = Reading.model_construct(epoch=now.epoch, traffic=traffic, rules=rows)
+
+    @staticmethod
+    def _add(totals: dict[str, Pair], name: str, now: Pair, before: Pair) -> None:
+        totals[name] = _advance_pair(totals.get(name, (0, 0)), now, before)
+
+    def forget_all_but(self, keys: Collection[str], spare: int) -> None:
+        """Drop the totals of rules that no policy names any more, but for the `spare` newest."""
+        retired = [key for key in self.rules if key not in keys]
+        for key in retired[: max(len(retired) - spare, 0)]:
+            del self.rules[key]
