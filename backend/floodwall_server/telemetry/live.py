@@ -1,0 +1,120 @@
+"""The event of each second. It is made once for each view, however many browsers share that view."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from heapq import nlargest
+from operator import truediv
+from typing import Any, NamedTuple
+
+import orjson
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.model import LAYERS
+
+from ..core.database import now
+from ..core.runtime import Runtime
+from ..hosts.tables import HOST_LABEL, Host
+from .readings import FreshHost, fresh_hosts
+from .schemas import HostRate, LiveEvent, RuleRate, TopValue, WorstHealth
+from .scope import Scope
+from .series import column_sums, per_second
+from .tops import Tops, until_phase
+
+_BUSIEST_RULES = 20
+_BUSIEST_HOSTS = 10
+_RULE_RATES = [name for name in RuleRate.model_fields if name.endswith(("_pps", "_bps"))]
+_HEALTH = ("softirq_share", "conntrack_share", "nic_drops", "listen_overflows", "udp_buffer_drops")
+
+
+class View(NamedTuple):
+    scope: Scope
+    policy: str | None = None
+
+
+def _rule_rates(hosts: list[FreshHost], policy: str | None) -> Iterator[RuleRate]:
+    prefix = f"{policy}/" if policy else ""
+    by_key: defaultdict[str, list[tuple[int, float, Any]]] = defaultdict(list)
+    for host in hosts:
+        interval, moving = orjson.loads(host.rule_rates or b"[1, {}]")
+        for key, moved in moving.items():
+            by_key[key].append((host.id, interval, moved))
+    by_rule: defaultdict[tuple[str, ...], list[tuple[int, float, Any]]] = defaultdict(list)
+    for key, parts in by_key.items():
+        if key.startswith(prefix):
+            by_rule[tuple(key.split("/")[:2])] += parts
+    for (policy_name, name), parts in by_rule.items():
+        host_ids, intervals, moves = zip(*parts, strict=True)
+        layers, amounts = zip(*moves, strict=True)
+        sums = [sum(map(truediv, column, intervals)) for column in zip(*amounts, strict=True)]
+        yield RuleRate(
+            policy=policy_name,
+            name=name,
+            layers=[layer for layer in LAYERS if layer in layers],
+            hosts=len(set(host_ids)),
+            **dict(zip(_RULE_RATES, per_second(sums, 1), strict=True)),
+        )
+
+
+def _worst_health(hosts: list[FreshHost]) -> Iterator[tuple[str, WorstHealth]]:
+    for measure in _HEALTH:
+        if values := [(h.reading.health[measure], h.name) for h in hosts if measure in h.reading.health]:
+            value, name = max(values)
+            yield measure, WorstHealth(value=value, host=name)
+
+
+class Live:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._viewers: defaultdict[View, set[asyncio.Queue[LiveEvent]]] = defaultdict(set)
+
+    @contextmanager
+    def follow(self, view: View) -> Iterator[asyncio.Queue[LiveEvent]]:
+        """A viewer that falls behind misses events, and holds no memory for them."""
+        queue: asyncio.Queue[LiveEvent] = asyncio.Queue(1)
+        self._viewers[view].add(queue)
+        try:
+            yield queue
+        finally:
+            self._viewers[view].discard(queue)
+            if not self._viewers[view]:
+                del self._viewers[view]
+
+    async def event(self, session: AsyncSession, view: View) -> LiveEvent:
+        selected = Host.carries(view.scope.selector)
+        hosts = await fresh_hosts(session, selected, with_rules=True)
+        enrolled = (
+            await session.execute(select(func.count()).select_from(Host).where(selected))
+        ).scalar_one()
+        lists = await self._runtime.service(Tops).watch(session, view.scope)
+        tops = {name: [TopValue.of(entry) for entry in entries] for name, entries in lists.items() if hosts}
+        rules = sorted(_rule_rates(hosts, view.policy), key=lambda rule: -rule.matched_pps)
+        busiest = nlargest(_BUSIEST_HOSTS, hosts, key=lambda host: host.reading.rates[0])
+        return LiveEvent.of(
+            [round(total, 2) for total in column_sums(host.reading.rates for host in hosts)] or None,
+            time=now(),
+            hosts_reporting=len(hosts),
+            hosts_stale=max(enrolled - len(hosts), 0),
+            rules=rules if view.policy or HOST_LABEL in view.scope.selector else rules[:_BUSIEST_RULES],
+            hosts=[HostRate.of(host.reading.rates, name=host.name) for host in busiest],
+            vectors=tops.pop("vector", []),
+            tops=tops,
+            health=dict(_worst_health(hosts)),
+        )
+
+    async def tick(self) -> None:
+        for view in list(self._viewers):
+            async with self._runtime.transaction() as session:
+                event = await self.event(session, view)
+            for queue in self._viewers.get(view, ()):
+                with suppress(asyncio.QueueEmpty):
+                    queue.get_nowait()
+                queue.put_nowait(event)
+
+
+async def stream_live_events(runtime: Runtime) -> None:
+    while True:
+        await until_phase(0)
+        await runtime.service(Live).tick()

@@ -1,0 +1,152 @@
+"""How one report moves a host's account on. It is pure: the same reports give the same account anywhere."""
+
+from dataclasses import dataclass, field
+from operator import add
+from typing import Any, NamedTuple, Self
+
+import orjson
+
+from floodwall_policy.wire.report import Report, RuleCounters
+
+from .series import FIELDS, amounts_between, counts_of, per_second
+
+# The least delayed report of each such window ties the host's clock to the server's.
+ANCHOR_SECONDS = 30
+# A longer silence stays a gap in the charts, since its mean would hide its shape.
+LONGEST_FILL = 60
+# A shorter interval holds too few bursts to give a rate.
+SHORTEST_INTERVAL = 0.1
+
+# Packets then bytes: matched, dropped, would_drop, answered. The last two may be pairs of None.
+RuleCounts = list[Any]
+_PAIRS = LAYER = 8
+# What Ethernet adds to an IP packet on the wire: preamble, header, checksum and gap.
+_FRAMING_BYTES = 38
+_ABSENT = (None, None)
+_ZERO = [0] * _PAIRS
+
+
+class Advance(NamedTuple):
+    """What one report adds. Rules are keyed `policy/name/interface`."""
+
+    seconds: range
+    history_rates: list[float]
+    live_rates: list[float] | None
+    interval: float
+    rules_moved: dict[str, list[int]]
+    link: tuple[float, int] | None
+
+
+@dataclass(slots=True)
+class Progress:
+    """All that the next report is compared with."""
+
+    version: int = 1
+    boot_id: str | None = None
+    sequence: int = 0
+    clock: float = 0
+    # The server's clock less the host's.
+    offset: float = 0
+    window_offset: float = 0
+    window_end: float = 0
+    last_second: int = 0
+    # What has been counted since `last_second`, and over how long.
+    pending: list[float] = field(default_factory=lambda: [0.0] * len(FIELDS))
+    pending_seconds: float = 0
+    totals: list[float] = field(default_factory=lambda: [0.0] * len(FIELDS))
+    interfaces: dict[str, list[int]] = field(default_factory=dict)
+    # Each rule's RuleCounts, then its layer, its untracked packets and its cookie counts.
+    rules: dict[str, RuleCounts] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, stored: bytes | None) -> Self:
+        return cls(**orjson.loads(stored)) if stored else cls()
+
+    def dump(self) -> bytes:
+        return orjson.dumps(self)
+
+    def advance(self, report: Report, measured: float) -> Advance | None:
+        """Count a report that the server dates at `measured`. None for a repeat or a run's first report."""
+        same_run = report.boot_id == self.boot_id
+        if same_run and report.sequence <= self.sequence:
+            return None
+        interval, before = max(report.clock - self.clock, 0), self.interfaces
+        self.boot_id, self.sequence, self.clock = report.boot_id, report.sequence, report.clock
+        self.interfaces = {interface.name: counts_of(interface) for interface in report.interfaces}
+        moved = self._count_rules(report, keep_others=same_run and not report.complete)
+        if not same_run:
+            self._start_run(measured)
+            return None
+        observed = [sum(counts[unit] for counts in moved.values()) for unit in (4, 5)]
+        amounts = amounts_between(before, self.interfaces, observed)
+        self.totals = list(map(add, self.totals, amounts))
+        self.pending = list(map(add, self.pending, amounts))
+        self.pending_seconds += interval
+        live = per_second(amounts, interval) if interval >= SHORTEST_INTERVAL else None
+        seconds = self._claim_seconds(self._date(measured))
+        history: list[float] = []
+        if seconds:
+            history = (
+                live
+                if live and self.pending_seconds == interval
+                else per_second(self.pending, self.pending_seconds)
+            )
+            self.pending, self.pending_seconds = [0.0] * len(FIELDS), 0
+        link = _fullest_link(report, before, interval) if live else None
+        return Advance(seconds, history, live, interval, moved, link)
+
+    def _start_run(self, measured: float) -> None:
+        self.offset = self.window_offset = measured - self.clock
+        self.window_end = self.clock + ANCHOR_SECONDS
+        self.last_second = max(self.last_second, round(measured))
+        self.pending, self.pending_seconds = [0.0] * len(FIELDS), 0
+
+    def _date(self, measured: float) -> float:
+        """When the report was measured, without the delay that the link or a busy server added."""
+        seen = measured - self.clock
+        self.offset, self.window_offset = min(self.offset, seen), min(self.window_offset, seen)
+        if self.clock >= self.window_end:
+            self.offset, self.window_offset = self.window_offset, seen
+            self.window_end = self.clock + ANCHOR_SECONDS
+        return self.clock + self.offset
+
+    def _claim_seconds(self, time: float) -> range:
+        """The seconds that the pending amounts fill. No second is filled twice."""
+        following = self.last_second + 1
+        # Reports that fall near the half second would otherwise skip and share seconds by turns.
+        second = following if abs(time - following) < 0.8 else round(time)
+        if second < following or self.pending_seconds < SHORTEST_INTERVAL:
+            return range(0)
+        span = round(self.pending_seconds)
+        reach = span + 1 if span <= LONGEST_FILL else 1
+        self.last_second = second
+        return range(max(following, second - reach + 1), second + 1)
+
+    def _count_rules(self, report: Report, *, keep_others: bool) -> dict[str, list[int]]:
+        before = self.rules
+        if not keep_others:
+            self.rules = {}
+        moved = {}
+        for rule in report.rules:
+            key = f"{rule.policy}/{rule.name}/{rule.interface}"
+            old, new = before.get(key, _ZERO)[:_PAIRS], _stored(rule)
+            self.rules[key] = new
+            change = [max(b - (a or 0), 0) if b else 0 for a, b in zip(old, new, strict=False)]
+            if any(change):
+                moved[key] = change
+        return moved
+
+
+def _fullest_link(report: Report, before: dict[str, list[int]], interval: float) -> tuple[float, int] | None:
+    loads = []
+    for interface in report.interfaces:
+        if interface.link_bps and (old := before.get(interface.name)):
+            packets, size = interface.received[0] - old[0], interface.received[1] - old[1]
+            loads.append((8 * (size + packets * _FRAMING_BYTES) / interval, interface.link_bps))
+    return max(loads, key=lambda load: load[0] / load[1], default=None)
+
+
+def _stored(rule: RuleCounters) -> RuleCounts:
+    cookies = rule.cookies and rule.cookies.model_dump_json()
+    pairs = (*rule.matched, *rule.dropped, *(rule.would_drop or _ABSENT), *(rule.answered or _ABSENT))
+    return [*pairs, rule.layer, rule.untracked, cookies]

@@ -1,0 +1,79 @@
+import asyncio
+import time
+from collections.abc import AsyncIterable
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import Query, Request
+from fastapi.sse import EventSourceResponse
+from pydantic import AwareDatetime
+
+from floodwall_policy.values import Name
+
+from ..auth.access import Admin, Viewer, authenticate
+from ..core.dependencies import CurrentRuntime, Db, WriteDb
+from ..core.problems import Problem, invalid
+from ..core.runtime import DATABASE_ERRORS
+from ..hosts.tables import Host
+from ..routing import api_router
+from .history import read_history
+from .live import Live, View
+from .retention import RETENTION, Retention
+from .schemas import History, LiveEvent
+from .scope import ScopeInQuery
+
+router = api_router("traffic")
+
+_CHECK_CALLER_EVERY = 5
+_DEFAULT_SPAN = 900
+
+
+@router.get("/live", response_class=EventSourceResponse)
+async def stream_live(
+    _: Viewer,
+    request: Request,
+    runtime: CurrentRuntime,
+    scope: ScopeInQuery,
+    policy: Annotated[Name | None, Query(description="Give this policy's rules, and all of them.")] = None,
+) -> AsyncIterable[LiveEvent]:
+    """Server-sent events, one a second. The stream ends when the token is revoked or the database is lost."""
+    live, view = runtime.service(Live), View(scope, policy)
+    with live.follow(view) as events, suppress(Problem, TimeoutError, *DATABASE_ERRORS):
+        async with runtime.transaction() as session:
+            first = await live.event(session, view)
+        yield first
+        while True:
+            for _second in range(_CHECK_CALLER_EVERY):
+                yield await asyncio.wait_for(events.get(), 2 * _CHECK_CALLER_EVERY)
+            await authenticate(request)
+
+
+@router.get("/history")
+async def get_history(
+    _: Viewer,
+    db: Db,
+    scope: ScopeInQuery,
+    since: Annotated[
+        AwareDatetime | None, Query(alias="from", description="Default: 15 minutes earlier.")
+    ] = None,
+    until: Annotated[AwareDatetime | None, Query(alias="to", description="Default: now.")] = None,
+) -> History:
+    """The live series over a span, in about 1,500 points at most. Longer steps carry their peaks."""
+    end = until.timestamp() if until else time.time()
+    start = since.timestamp() if since else end - _DEFAULT_SPAN
+    if start > end:
+        raise invalid("from", "give a time before `to`, which is now when left out")
+    return await read_history(db, Host.carries(scope.selector) if scope.labels else None, start, end)
+
+
+@router.get("/settings/retention")
+async def get_retention(_: Viewer, db: Db) -> Retention:
+    """How long seconds, minutes and hours of traffic are kept. Incidents keep their own copy."""
+    return await RETENTION.get(db)
+
+
+@router.put("/settings/retention")
+async def put_retention(admin: Admin, db: WriteDb, value: Retention) -> Retention:
+    """Change the retention. What is older is deleted within minutes."""
+    await RETENTION.put(db, admin, value)
+    return value

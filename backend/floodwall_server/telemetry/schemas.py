@@ -1,0 +1,93 @@
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import Field
+
+from floodwall_policy.model import LayerName
+from floodwall_policy.wire.report import Dimension
+
+from ..core.schemas import Output
+from .series import Rates
+
+
+class TopValue(Output):
+    """Estimates from samples. What was dropped or answered with a cookie is stopped."""
+
+    value: str = Field(examples=["198.51.100.7"])
+    passed_pps: float
+    passed_bps: float
+    stopped_pps: float
+    stopped_bps: float
+
+    @classmethod
+    def of(cls, entry: Sequence[Any], **more: Any) -> Self:
+        value, passed, passed_bytes, stopped, stopped_bytes = entry
+        return cls(
+            value=value,
+            passed_pps=passed,
+            passed_bps=8 * passed_bytes,
+            stopped_pps=stopped,
+            stopped_bps=8 * stopped_bytes,
+            **more,
+        )
+
+
+TopValues = dict[Dimension, list[TopValue]]
+
+
+class RuleRate(Output):
+    policy: str
+    name: str
+    layers: list[LayerName]
+    hosts: int = Field(description="The hosts on which it matched packets in this second.")
+    matched_pps: float
+    matched_bps: float
+    dropped_pps: float
+    dropped_bps: float
+    would_drop_pps: float
+    would_drop_bps: float
+    answered_pps: float
+    answered_bps: float
+
+
+class HostRate(Rates):
+    name: str
+
+
+class WorstHealth(Output):
+    """The highest value of one measure, and the host that has it."""
+
+    value: float
+    host: str
+
+
+class TrafficPoint(Rates):
+    time: datetime
+    hosts_reporting: int
+    hosts_stale: int
+
+
+class LiveEvent(TrafficPoint):
+    rules: list[RuleRate] = Field(
+        description="The busiest rules. With a `host` or `policy` filter, every rule that matches packets."
+    )
+    hosts: list[HostRate] = Field(description="The busiest hosts.")
+    tops: TopValues
+    vectors: list[TopValue] = Field(description="Traffic by kind, such as `syn` or `reflection:dns`.")
+    health: dict[str, WorstHealth] = Field(
+        description="`softirq_share` and `conntrack_share` from 0 to 1; "
+        "`nic_drops`, `listen_overflows` and `udp_buffer_drops` a second."
+    )
+
+
+class HistoryPoint(TrafficPoint):
+    """Means over one step that starts at `time`."""
+
+    peak: Rates | None = Field(description="The highest second. It is null when the step is one second.")
+
+
+class History(Output):
+    items: list[HistoryPoint]
+    next: None = None
+    step_seconds: int

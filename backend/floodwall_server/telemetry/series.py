@@ -1,0 +1,79 @@
+"""The rates that are kept for a host or a fleet, in the order in which they are stored."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from pydantic import Field
+
+from floodwall_policy.model import LAYERS
+from floodwall_policy.wire.report import InterfaceCounters
+
+from ..core.schemas import Output
+
+
+class Rates(Output):
+    """Packets and IP bits a second. All are null when no host reported."""
+
+    received_pps: float | None = None
+    received_bps: float | None = None
+    passed_pps: float | None = None
+    passed_bps: float | None = None
+    dropped_pps: float | None = None
+    dropped_bps: float | None = None
+    answered_pps: float | None = Field(default=None, description="SYNs answered with a cookie.")
+    answered_bps: float | None = None
+    dropped_xdp_pps: float | None = None
+    dropped_xdp_bps: float | None = None
+    dropped_tc_pps: float | None = None
+    dropped_tc_bps: float | None = None
+    dropped_nft_ingress_pps: float | None = None
+    dropped_nft_ingress_bps: float | None = None
+    dropped_raw_pps: float | None = None
+    dropped_raw_bps: float | None = None
+    observed_pps: float | None = Field(default=None, description="What observing rules would have dropped.")
+    observed_bps: float | None = None
+
+    @classmethod
+    def of(cls, values: Sequence[float] | None, **more: Any) -> Self:
+        return cls(**named(values), **more)
+
+
+FIELDS = tuple(Rates.model_fields)
+_NOTHING = (0, 0)
+
+
+def named(values: Sequence[float] | None) -> dict[str, float | None]:
+    return dict.fromkeys(FIELDS) if values is None else dict(zip(FIELDS, values, strict=True))
+
+
+def counts_of(interface: InterfaceCounters) -> list[int]:
+    """Packets then bytes: received, dropped, answered, and dropped on each layer."""
+    counts = [*interface.received, *interface.dropped, *interface.answered]
+    for layer in LAYERS:
+        counts += interface.dropped_by_layer.get(layer, _NOTHING)
+    return counts
+
+
+def amounts_between(
+    before: dict[str, list[int]], after: dict[str, list[int]], observed: Sequence[int]
+) -> list[float]:
+    """The packets and bytes behind each of FIELDS. An interface counts from its second reading on."""
+    moved = [0.0] * (6 + 2 * len(LAYERS))
+    for name in after.keys() & before.keys():
+        moved = [
+            total + (new - old) if new > old else total
+            for total, old, new in zip(moved, before[name], after[name], strict=True)
+        ]
+    # The layers are read a moment apart, so a flood's drops can run ahead of what was received.
+    passed = [max(moved[unit] - moved[2 + unit] - moved[4 + unit], 0.0) for unit in (0, 1)]
+    return [*moved[:2], *passed, *moved[2:], *map(float, observed)]
+
+
+def per_second(amounts: Sequence[float], seconds: float) -> list[float]:
+    """Rates from amounts in which packets and bytes alternate."""
+    scales = (1 / seconds, 8 / seconds)
+    return [round(amount * scales[index & 1], 2) for index, amount in enumerate(amounts)]
+
+
+def column_sums(rows: Iterable[Sequence[float]]) -> list[float]:
+    return [float(sum(column)) for column in zip(*rows, strict=True)]

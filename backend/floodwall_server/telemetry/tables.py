@@ -1,0 +1,97 @@
+"""Times are Unix seconds here, since charts are cut into buckets by division."""
+
+from sqlalchemy import REAL, BigInteger, Column, Double, Integer, LargeBinary, Table
+from sqlalchemy.orm import Mapped, mapped_column
+
+from ..core.database import Base
+from .series import FIELDS
+
+# The `host_id` of the rows that sum every host.
+FLEET = 0
+PEAKS = tuple(f"peak_{name}" for name in FIELDS)
+
+
+class HostTraffic(Base):
+    """A host's latest account, rewritten at each report. Its JSON is kept as bytes, which no query parses.
+
+    There is no foreign key, so that deleting a host cannot fail a batch that holds other hosts' reports.
+    """
+
+    __tablename__ = "host_traffic"
+
+    host_id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    progress: Mapped[bytes | None] = mapped_column(LargeBinary)
+    # The rest is None until a report has given rates.
+    measured_at: Mapped[float | None] = mapped_column(Double)
+    received_pps: Mapped[float | None] = mapped_column(Double)
+    reading: Mapped[bytes | None] = mapped_column(LargeBinary)
+    rule_rates: Mapped[bytes | None] = mapped_column(LargeBinary)
+
+
+class RuleTotal(Base):
+    """What a rule has done on all hosts. Only differences are added, so a host's restart lowers nothing."""
+
+    __tablename__ = "rule_totals"
+
+    policy: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    matched_packets: Mapped[float] = mapped_column(Double)
+    matched_bytes: Mapped[float] = mapped_column(Double)
+    dropped_packets: Mapped[float] = mapped_column(Double)
+    dropped_bytes: Mapped[float] = mapped_column(Double)
+    would_drop_packets: Mapped[float] = mapped_column(Double)
+    would_drop_bytes: Mapped[float] = mapped_column(Double)
+    answered_packets: Mapped[float] = mapped_column(Double)
+    answered_bytes: Mapped[float] = mapped_column(Double)
+    moved_at: Mapped[float] = mapped_column(Double)
+    # When it last stopped, or would have stopped, more than a trickle on some host.
+    busy_at: Mapped[float | None] = mapped_column(Double)
+
+
+class PendingMinute(Base):
+    """A minute that has gained seconds since it was last rolled up."""
+
+    __tablename__ = "pending_minutes"
+
+    time: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+
+
+class TopsWatch(Base):
+    """A replica's wish for the top lists of the hosts that other replicas hold."""
+
+    __tablename__ = "tops_watches"
+    __table_args__ = {"prefixes": ["UNLOGGED"]}
+
+    scope: Mapped[str] = mapped_column(primary_key=True)
+    replica: Mapped[str] = mapped_column(primary_key=True)
+    selector: Mapped[bytes] = mapped_column(LargeBinary)
+    time: Mapped[float] = mapped_column(Double)
+
+
+class TopsDigest(Base):
+    """One replica's answer to the watches of a scope."""
+
+    __tablename__ = "tops_digests"
+    __table_args__ = {"prefixes": ["UNLOGGED"]}
+
+    scope: Mapped[str] = mapped_column(primary_key=True)
+    replica: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[bytes] = mapped_column(LargeBinary)
+    time: Mapped[float] = mapped_column(Double)
+
+
+def _history(name: str, values: tuple[str, ...]) -> Table:
+    # With time first, writing appends to the only index and pruning cuts its other end.
+    return Table(
+        name,
+        Base.metadata,
+        Column("time", BigInteger, primary_key=True, autoincrement=False),
+        Column("host_id", BigInteger, primary_key=True, autoincrement=False),
+        Column("hosts", Integer, nullable=False),
+        *(Column(value, REAL, nullable=False) for value in values),
+    )
+
+
+SECONDS = _history("traffic_seconds", FIELDS)
+MINUTES = _history("traffic_minutes", FIELDS + PEAKS)
+HOURS = _history("traffic_hours", FIELDS + PEAKS)

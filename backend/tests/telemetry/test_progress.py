@@ -1,0 +1,110 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from traffic_support.reports import Reporter
+
+from floodwall_server.telemetry.progress import Progress
+from floodwall_server.telemetry.series import named
+
+NOW = 1_800_000_000
+
+
+def chart(arrivals):
+    """Received packets a second, by second, with the account stored and loaded between reports."""
+    stored, points = None, {}
+    for report, measured in arrivals:
+        progress = Progress.load(stored)
+        if advance := progress.advance(report, measured):
+            for second in advance.seconds:
+                assert second not in points
+                points[second] = named(advance.history_rates)["received_pps"]
+        stored = progress.dump()
+    return points
+
+
+def test_a_report_gives_rates_by_verdict_layer_and_rule():
+    agent, progress = Reporter(), Progress()
+    assert progress.advance(agent.report(dropped={"ntp": 9000}), NOW) is None
+    advance = progress.advance(agent.report(100, {"ntp": 300}, seconds=2), NOW + 2)
+    rates = named(advance.live_rates)
+    assert (rates["received_pps"], rates["passed_pps"], rates["dropped_pps"]) == (200, 50, 150)
+    assert (rates["dropped_xdp_pps"], rates["dropped_raw_pps"], rates["dropped_bps"]) == (150, 0, 120_000)
+    assert advance.rules_moved == {"edge/ntp/eth0": [300, 30_000, 300, 30_000, 0, 0, 0, 0]}
+
+
+def test_a_repeated_report_counts_nothing():
+    agent, progress = Reporter(), Progress()
+    reports = [agent.report(100) for _ in range(4)]
+    for index in (0, 1, 2, 1, 2, 3, 3):
+        progress.advance(reports[index], NOW + index)
+    assert named(progress.totals)["received_pps"] == 300
+
+
+@given(st.floats(0, 1), st.lists(st.floats(0, 3), min_size=80, max_size=80), st.floats(0.99, 1.01))
+def test_a_steady_rate_is_flat_and_unbroken_whatever_the_delays(phase, delays, period):
+    agent = Reporter()
+    arrivals = [
+        (agent.report(round(10_000 * period), seconds=period), NOW + phase + index * period + delay)
+        for index, delay in enumerate([0, *delays])
+    ]
+    # Within each window at least one report gets through promptly.
+    for index in range(0, len(arrivals), 10):
+        arrivals[index] = (arrivals[index][0], NOW + phase + index * period)
+    points = chart(arrivals)
+    assert list(points) == list(range(min(points), max(points) + 1))
+    assert len(points) >= 77
+    assert list(points.values()) == pytest.approx([10_000] * len(points), rel=0.001)
+
+
+@pytest.mark.parametrize("host_clock", [0, 5000, 9e9])
+def test_buffered_reports_land_in_their_own_seconds_whatever_the_hosts_clock(host_clock):
+    agent = Reporter(host_clock)
+    points = chart([(agent.report(index), NOW + index) for index in range(100)])
+    assert points == {NOW + index: index for index in range(1, 100)}
+
+
+def test_a_restarted_agent_makes_no_spike_and_no_negative_rate():
+    first, second = Reporter(), Reporter(clock=3)
+    first.received, second.received = 10**12, 0
+    arrivals = [(first.report(50), NOW + index) for index in range(3)]
+    arrivals += [(second.report(50), NOW + index) for index in range(5, 8)]
+    assert chart(arrivals) == {NOW + index: 50 for index in (1, 2, 6, 7)}
+
+
+def test_lost_reports_are_bridged_by_their_mean_only_when_few():
+    agent = Reporter()
+    arrivals = [(agent.report(), NOW), (agent.report(10), NOW + 1), (agent.report(60, seconds=3), NOW + 4)]
+    arrivals.append((agent.report(6000, seconds=600), NOW + 604))
+    assert chart(arrivals) == {NOW + 1: 10, NOW + 2: 20, NOW + 3: 20, NOW + 4: 20, NOW + 604: 10}
+
+
+def test_a_suspended_host_returns_to_the_servers_time():
+    agent = Reporter()
+    arrivals = [(agent.report(5), NOW + index + (3600 if index > 5 else 0)) for index in range(70)]
+    points = chart(arrivals)
+    assert max(points) == NOW + 3669
+    assert set(points.values()) == {5}
+
+
+def test_a_counter_that_falls_or_an_interface_that_appears_counts_nothing():
+    agent, progress = Reporter(), Progress()
+    progress.advance(agent.report(dropped={"ntp": 500}), NOW)
+    agent.received = 0
+    agent.dropped.clear()
+    report = agent.report(dropped={"ntp": 1})
+    report.interfaces.append(
+        report.interfaces[0].model_copy(update={"name": "eth1", "received": (10**9, 10**9)})
+    )
+    advance = progress.advance(report, NOW + 1)
+    assert set(advance.live_rates) == {0}
+    assert advance.rules_moved == {}
+
+
+def test_only_a_complete_report_forgets_rules():
+    agent, progress = Reporter(), Progress()
+    progress.advance(agent.report(dropped={"old": 1, "kept": 1}), NOW)
+    del agent.dropped["old"]
+    progress.advance(agent.report(), NOW + 1)
+    assert len(progress.rules) == 2
+    progress.advance(agent.report(complete=True), NOW + 2)
+    assert list(progress.rules) == ["edge/kept/eth0"]

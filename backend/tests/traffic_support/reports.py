@@ -1,0 +1,58 @@
+"""Reports as an agent makes them."""
+
+from collections import Counter
+from uuid import uuid4
+
+from floodwall_policy.wire.report import InterfaceCounters, Report, RuleCounters
+
+PACKET_BYTES = 100
+
+
+def pair(packets):
+    return packets, packets * PACKET_BYTES
+
+
+class Reporter:
+    """One run of an agent on eth0, whose rules all belong to the policy `edge` and sit on XDP."""
+
+    def __init__(self, clock=5000.0):
+        self.boot_id, self.sequence, self.clock = uuid4().hex, 0, clock
+        self.received, self.dropped = 7_000_000, Counter()
+
+    def report(self, passed=0, dropped=None, *, seconds=1.0, complete=False, link_bps=None, **fields):
+        """The next report: `passed` packets, and `dropped` packets by rule, in `seconds`."""
+        dropped = dropped or {}
+        self.sequence += 1
+        self.clock += seconds
+        self.received += passed + sum(dropped.values())
+        self.dropped.update(dropped)
+        total = pair(self.dropped.total())
+        interface = InterfaceCounters(
+            name="eth0",
+            received=pair(self.received),
+            dropped=total,
+            dropped_by_layer={"xdp": total},
+            link_bps=link_bps,
+        )
+        complete = complete or self.sequence == 1
+        rules = [
+            RuleCounters(
+                policy="edge",
+                name=name,
+                interface="eth0",
+                layer="xdp",
+                matched=pair(count),
+                dropped=pair(count),
+            )
+            for name, count in self.dropped.items()
+            if complete or name in dropped
+        ]
+        return Report(
+            boot_id=self.boot_id,
+            sequence=self.sequence,
+            clock=self.clock,
+            interfaces=[interface],
+            rules=rules,
+            complete=complete,
+            **fields,
+        )
