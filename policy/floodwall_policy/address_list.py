@@ -18,6 +18,30 @@ _HEADER = Struct("!8sII")
 _MAGIC = b"FWLIST\x00\x01"
 
 
+def _merge_ipv4(packed: bytearray) -> bytes:
+    if not packed:
+        return b""
+    pairs = np.sort(np.frombuffer(packed, ">u8").astype(np.uint64))
+    firsts, reach = pairs >> 32, np.maximum.accumulate(pairs & 0xFFFFFFFF)
+    gaps = firsts[1:] > reach[:-1] + 1
+    merged = np.column_stack((firsts[np.append(True, gaps)], reach[np.append(gaps, True)]))
+    return merged.astype(">u4").tobytes()
+
+
+def _merge_ipv6(packed: bytearray) -> bytes:
+    # Big-endian records sort as their bytes do.
+    records = np.sort(np.frombuffer(packed, "S32")).tobytes()
+    merged, reach = bytearray(), -2
+    for start in range(0, len(records), 32):
+        first, last = divmod(int.from_bytes(records[start : start + 32]), 1 << 128)
+        if first > reach + 1:
+            merged += records[start : start + 32]
+        elif last > reach:
+            merged[-16:] = records[start + 16 : start + 32]
+        reach = max(reach, last)
+    return bytes(merged)
+
+
 class ListBase:
     """Merged, sorted ranges in the form that travels and is stored.
 
@@ -35,11 +59,12 @@ class ListBase:
 
     @classmethod
     def of(cls, spans: Iterable[Span]) -> "ListBase":
-        addresses = AddressSet.of(spans)
-        header = _HEADER.pack(_MAGIC, len(addresses.ipv4), len(addresses.ipv6))
-        ipv4 = np.array(addresses.ipv4, dtype=">u4").tobytes()
-        ipv6 = b"".join((first << 128 | last).to_bytes(32) for first, last in addresses.ipv6)
-        return cls(header + ipv4 + ipv6)
+        # Packed as they come, so that a million entries never stand in memory as objects.
+        packed: dict[Family, bytearray] = {4: bytearray(), 6: bytearray()}
+        for family, first, last in spans:
+            packed[family] += (first << BITS[family] | last).to_bytes(BITS[family] // 4)
+        ipv4, ipv6 = _merge_ipv4(packed[4]), _merge_ipv6(packed[6])
+        return cls(_HEADER.pack(_MAGIC, len(ipv4) // 8, len(ipv6) // 32) + ipv4 + ipv6)
 
     def __len__(self) -> int:
         return self.counts[4] + self.counts[6]

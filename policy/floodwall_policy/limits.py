@@ -13,7 +13,7 @@ DESCRIPTION_CHARACTERS = 1000
 DOCUMENT_BYTES = 4 * 1024 * 1024
 DOCUMENT_DEPTH = 16
 
-# Merged ranges in one list, for each address family.
+# Entries in one list, for each address family.
 LIST_ENTRIES = 1_048_576
 # Merged ranges in one list, both families together, that the nftables layers carry.
 NFT_LIST_ENTRIES = 150_000

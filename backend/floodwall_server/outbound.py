@@ -1,0 +1,81 @@
+"""Where the server may connect on an admin's behalf: for feeds and for notifications."""
+
+import asyncio
+import socket
+from collections.abc import Sequence
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from floodwall_policy.addresses import format_span, parse_span
+
+from .auth.access import Admin
+from .core.dependencies import Db, WriteDb
+from .core.schemas import Input
+from .routing import api_router
+from .settings.store import Setting
+
+router = api_router("settings")
+
+_NAT64 = IPv6Network("64:ff9b::/96")
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+
+
+class OutboundRefused(Exception):
+    """The message says why, and what an admin can do about it."""
+
+
+class Outbound(Input):
+    allowed_networks: list[
+        Annotated[str, AfterValidator(lambda text: format_span(parse_span(text.strip())))]
+    ] = Field(default=[], max_length=256, examples=[["10.20.0.5"]])
+
+
+OUTBOUND = Setting("outbound", Outbound)
+
+
+@router.get("/settings/outbound")
+async def get_outbound(_: Admin, db: Db) -> Outbound:
+    """The loopback, link-local and private networks that feeds and notifications may reach."""
+    return await OUTBOUND.get(db)
+
+
+@router.put("/settings/outbound")
+async def put_outbound(admin: Admin, db: WriteDb, value: Outbound) -> Outbound:
+    """Replace those networks. Public addresses need no entry."""
+    await OUTBOUND.put(db, admin, value)
+    return value
+
+
+def _is_public(address: IPv4Address | IPv6Address) -> bool:
+    if isinstance(address, IPv6Address):
+        # These forms carry an IPv4 address inside, and a gateway may deliver to it.
+        inner = IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else address.sixtofour
+        return _is_public(inner) if inner else address in _GLOBAL_UNICAST and address.is_global
+    return address.is_global and not address.is_multicast
+
+
+def check_address(text: str, allowed_networks: Sequence[str]) -> None:
+    address = ip_address(text)
+    if isinstance(address, IPv6Address) and address.ipv4_mapped:
+        address = address.ipv4_mapped
+    spans = (parse_span(network) for network in allowed_networks)
+    if _is_public(address) or any(f == address.version and a <= int(address) <= b for f, a, b in spans):
+        return
+    raise OutboundRefused(
+        f"{address} is a loopback, link-local or private address: "
+        "an admin can allow it under allowed_networks in the outbound settings"
+    )
+
+
+async def checked_addresses(host: str, allowed_networks: Sequence[str]) -> list[str]:
+    """A host's addresses, if every one is allowed. Connect to these, since a second look-up may differ."""
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, ValueError):
+        raise OutboundRefused(f"the name {host[:100]!r} cannot be resolved") from None
+    addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+    for address in addresses:
+        check_address(address, allowed_networks)
+    return addresses
