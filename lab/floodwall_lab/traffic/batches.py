@@ -80,13 +80,15 @@ class Receiver:
         self._buffers = np.zeros((BURST, longest), np.uint8)
         self._vectors = _vectors(self._buffers)
         self._messages = _messages(self._vectors)
+        self._address = self._messages.ctypes.data
+
+    def take(self, receiver: socket.socket) -> int:
+        """Read up to a burst of datagrams, and return how many there were."""
+        return max(int(_libc.recvmmsg(receiver.fileno(), self._address, BURST, socket.MSG_DONTWAIT, None)), 0)
 
     def tails(self, receiver: socket.socket, width: int) -> list[int]:
-        """Take up to a burst of datagrams, and give the number that the last `width` bytes of each spell."""
-        count = _libc.recvmmsg(
-            receiver.fileno(), self._messages.ctypes.data, BURST, socket.MSG_DONTWAIT, None
-        )
-        if count <= 0:
+        """As `take`, but give the number that the last `width` bytes of each datagram spell."""
+        if not (count := self.take(receiver)):
             return []
         columns = self._messages["length"][:count, None].astype(int) + np.arange(-width, 0)
         tails = np.take_along_axis(self._buffers[:count], columns, axis=1)

@@ -1,0 +1,1 @@
+"""The sections that measure what one packet costs."""

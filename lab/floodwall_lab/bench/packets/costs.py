@@ -1,0 +1,87 @@
+"""Measures many filters in turns, so that a slow moment of the machine falls on all of them alike."""
+
+import random
+import re
+import socket
+import statistics
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from floodwall_lab.bench.packets.workloads import FLOOD_PORT
+from floodwall_lab.bench.results import Effort, Figure
+from floodwall_lab.bench.rig import Rig
+from floodwall_lab.errors import LabError
+from floodwall_lab.net.witness import SO_RCVBUFFORCE
+from floodwall_lab.traffic.batches import FramePool
+
+ROUND_SECONDS = 0.03
+
+
+class Filter(NamedTuple):
+    """`dropped` reads its own count of the flood, if it keeps one. `tend` is its work between rounds."""
+
+    dropped: Callable[[], int] | None = None
+    tend: Callable[[], object] = lambda: None
+
+
+Install = Callable[[Rig], Filter]
+
+
+@dataclass(frozen=True)
+class Case:
+    """Unless the flood is to be `delivered`, none of it may reach the host's socket."""
+
+    row: str
+    column: str
+    install: Install
+    flood: FramePool
+    delivered: bool = False
+
+
+class _Trial:
+    def __init__(self, case: Case, rig: Rig) -> None:
+        self._case, self._rig = case, rig
+        rig.sink = rig.cleanup.enter_context(rig.socket(socket.AF_INET6, socket.SOCK_DGRAM))
+        rig.sink.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 8 << 20)
+        rig.sink.bind(("::", FLOOD_PORT))
+        self._expect("reached the socket with no filter", rig.measure(case.flood, 0).sent, rig.delivered)
+        rig.delivered = self._received = 0
+        self._filter = case.install(rig)
+        self.costs: list[float] = []
+
+    def _expect(self, what: str, expected: int, found: int) -> None:
+        if found != expected:
+            raise LabError(f"{self._case.row}, {self._case.column}: {found} packets {what}, not {expected}")
+
+    def play_round(self) -> None:
+        # The other rows have emptied the caches since this one's last turn.
+        warming = self._rig.measure(self._case.flood, ROUND_SECONDS / 10)
+        played = self._rig.measure(self._case.flood, ROUND_SECONDS)
+        self._received += warming.received + played.received
+        self.costs.append(played.nanoseconds / played.received)
+        self._filter.tend()
+
+    def figure(self) -> Figure:
+        self._expect("reached the socket", self._received * self._case.delivered, self._rig.delivered)
+        if self._filter.dropped:
+            self._expect("were counted by the rule", self._received, self._filter.dropped())
+        # The first round fills caches and sets the sampling rate.
+        low, median, high = statistics.quantiles(self.costs[1:], n=4)
+        return Figure(self._case.row, self._case.column, median, "ns", (high - low) / median)
+
+
+def measure(cases: Iterable[Case], effort: Effort) -> list[Figure]:
+    """The median cost of a packet in each case. A wrong verdict is an error."""
+    with ExitStack() as rigs:
+        trials = [
+            _Trial(case, rigs.enter_context(Rig()))
+            for case in cases
+            if re.search(effort.only, f"{case.row}, {case.column}")
+        ]
+        order = random.Random(0)
+        for _ in range(1 + effort.pick(25, quick=7)):
+            for trial in order.sample(trials, len(trials)):
+                trial.play_round()
+        return [trial.figure() for trial in trials]

@@ -1,0 +1,47 @@
+"""How the cost of a drop grows with the number of rules, in Floodwall and in its peers."""
+
+import shutil
+from collections.abc import Iterator
+
+from floodwall_lab.bench.packets import baselines, peers
+from floodwall_lab.bench.packets.baselines import FLOOR
+from floodwall_lab.bench.packets.costs import Case, measure
+from floodwall_lab.bench.packets.floodwall import floodwall
+from floodwall_lab.bench.packets.workloads import flood, typical_policy, typical_rules
+from floodwall_lab.bench.results import Effort, Section
+
+SIZES = {"1 rule": 1, "100 rules": 100, "1,000 rules": 1000, "4,096 rules": 4096}
+XDP, XDP_IPV6 = "Floodwall, XDP", "Floodwall, XDP, IPv6"
+
+
+def _cases() -> Iterator[Case]:
+    yield Case(FLOOR, "1 rule", baselines.fixed_xdp("xdp_drop"), flood(4))
+    for column, size in SIZES.items():
+        rules = typical_rules(size, 4)
+        yield Case(XDP, column, floodwall("xdp", typical_policy(size)), flood(4))
+        yield Case(XDP_IPV6, column, floodwall("xdp", typical_policy(size, 6)), flood(6))
+        yield Case("Floodwall, tc", column, floodwall("tc", typical_policy(size)), flood(4))
+        if shutil.which("bfcli"):
+            yield Case("bpfilter, XDP", column, peers.bpfilter(rules), flood(4))
+        yield Case(
+            "nftables ingress, a plain list", column, baselines.plain_list("nft_ingress", rules), flood(4)
+        )
+    if shutil.which("xdp-filter"):
+        yield Case("xdp-filter, one port", "1 rule", peers.xdp_filter, flood(4))
+
+
+def run(effort: Effort) -> Section:
+    section = Section("The cost of a dropped packet, by number of rules", figures=measure(_cases(), effort))
+    section.notes += [
+        f"Left out: {name} is not on PATH." for name in ("bfcli", "xdp-filter") if not shutil.which(name)
+    ]
+    one, thousand, most = "1 rule", "1,000 rules", "4,096 rules"
+    section.compare("XDP, 1 rule, over the floor", (XDP, one), (FLOOR, one), "at most", 2.2)
+    section.compare("XDP, 1,000 rules, over the floor", (XDP, thousand), (FLOOR, one), "at most", 3)
+    section.compare("XDP, 1 rule, over bpfilter", (XDP, one), ("bpfilter, XDP", one), "at most", 1)
+    section.compare(
+        "bpfilter over XDP, 1,000 rules", ("bpfilter, XDP", thousand), (XDP, thousand), "at least", 7
+    )
+    for row, family in ((XDP, "IPv4"), (XDP_IPV6, "IPv6")):
+        section.compare(f"XDP, 4,096 rules over 1, {family}", (row, most), (row, one), "at most", 1.4)
+    return section

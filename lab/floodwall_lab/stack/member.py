@@ -1,0 +1,62 @@
+"""A lab host with a real agent on it."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from floodwall_lab import programs
+from floodwall_lab.net import LabHost
+from floodwall_lab.net.relay import Relay
+from floodwall_lab.stack.daemon import Daemon, clean_environment
+from floodwall_lab.traffic.generator import Traffic
+
+HostKind = Literal["xdp", "xdp_taken", "nftables"]
+
+
+class Member:
+    """Its agent enrols with `token` at the first `agent.start()`."""
+
+    def __init__(
+        self, name: str, kind: HostKind, folder: Path, server_port: int, token: str, labels: Mapping[str, str]
+    ) -> None:
+        self.name, self.kind = name, kind
+        self.state_dir = folder / f"agent-{name}"
+        self.host = LabHost(discovery=True)
+        self.relay = Relay(self.host, server_port)
+        self.traffic = Traffic(self.host)
+        if kind == "xdp_taken":
+            self.host.run(
+                "ip", "link", "set", "eth0", "xdpdrv", "obj", programs.bpf_object("foreign"), "sec", "xdp"
+            )
+        options = [
+            "--server",
+            f"http://{self.relay.address}",
+            "--plain-http",
+            f"--token={token}",
+            "--name",
+            name,
+        ]
+        options += [f"--label={key}={value}" for key, value in labels.items()]
+        if kind == "nftables":
+            options += ["--layers", "nft_ingress,raw"]
+        run = partial(self.host.spawn, *self._command("run", *options))
+        self.agent = Daemon(f"the agent on {name}", folder / f"agent-{name}.log", run)
+
+    def _command(self, *arguments: str) -> list[str]:
+        return [str(programs.command("floodwall-agent")), *arguments, "--state-dir", str(self.state_dir)]
+
+    def run_agent(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        """Another of the agent's commands, such as `off`, on this host."""
+        return self.host.run(*self._command(*arguments), check=check, env=clean_environment())
+
+    def rules(self) -> list[dict[str, Any]]:
+        return list(json.loads(self.run_agent("status", "--json").stdout)["rules"])
+
+    def close(self) -> None:
+        self.traffic.close()
+        self.agent.stop(kill=True)
+        self.relay.close()
+        self.host.close()

@@ -1,0 +1,79 @@
+"""`floodwall serve` on its private PostgreSQL, and an admin's client for it."""
+
+import secrets
+import socket
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import httpx
+
+from floodwall_lab import processes, programs
+from floodwall_lab.errors import LabError
+from floodwall_lab.scratch import Scratch
+from floodwall_lab.stack.daemon import Daemon
+from floodwall_lab.waiting import wait_for
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+class LabServer:
+    """It keeps its port and its data through `stop` and `start`."""
+
+    def __init__(self, scratch: Scratch, port: int = 0) -> None:
+        self.port = port or _free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.token = secrets.token_urlsafe(32).replace("-", "a")
+        self.data_dir = scratch.path / "server"
+        self.http = httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers={"Authorization": f"Bearer {self.token}"},
+            timeout=120,
+            trust_env=False,
+        )
+        serve = [programs.command("floodwall"), "serve", "--listen", f"127.0.0.1:{self.port}"]
+        # `env` keeps the token out of the process list. TERM lets the server stop its PostgreSQL.
+        spawn = partial(processes.spawn, [*serve, "--data-dir", self.data_dir], death_signal="TERM")
+        self.daemon = Daemon(
+            "the server",
+            scratch.path / "server.log",
+            lambda env, **options: spawn(
+                env={**env, "FLOODWALL_ADMIN_TOKEN": self.token}, pass_fds=[scratch.lease], **options
+            ),
+        )
+
+    def start(self) -> None:
+        """Returns once it answers."""
+        self.daemon.start()
+        wait_for("the server to start", lambda: self.daemon.pid and self._answers())
+
+    def stop(self, *, kill: bool = False) -> None:
+        self.daemon.stop(kill=kill)
+
+    def _answers(self) -> bool:
+        try:
+            return self.http.get("/hosts").is_success
+        except httpx.TransportError:
+            return False
+
+    def call(self, method: str, path: str, body: object = None, **options: Any) -> Any:
+        """A request under /api/v1 that must succeed, and its JSON."""
+        reply = self.http.request(method, path, json=body, **options)
+        if reply.is_error:
+            raise LabError(f"{method} {path} gave {reply.status_code}: {reply.text[:300]}")
+        return reply.json() if reply.content else None
+
+    def save_policy(self, document: Mapping[str, Any]) -> int:
+        """Create or replace a policy, and give its revision."""
+        saved = self.call("PUT", f"/policies/{document['name']}", document, headers={"If-Match": "*"})
+        return int(saved["revision"])
+
+    def enrollment_token(self, uses: int = 1) -> str:
+        return str(self.call("POST", "/enrollment-tokens", {"uses": uses})["token"])
+
+    def close(self) -> None:
+        self.stop()
+        self.http.close()
