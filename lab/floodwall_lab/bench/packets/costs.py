@@ -31,22 +31,24 @@ Install = Callable[[Rig], Filter]
 
 @dataclass(frozen=True)
 class Case:
-    """Unless the flood is to be `delivered`, none of it may reach the host's socket."""
+    """A `udp` flood must reach the host's socket before `install`, and afterwards only if `delivered`."""
 
     row: str
     column: str
     install: Install
     flood: FramePool
     delivered: bool = False
+    udp: bool = True
 
 
 class _Trial:
     def __init__(self, case: Case, rig: Rig) -> None:
         self._case, self._rig = case, rig
-        rig.sink = rig.cleanup.enter_context(rig.socket(socket.AF_INET6, socket.SOCK_DGRAM))
-        rig.sink.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 8 << 20)
-        rig.sink.bind(("::", FLOOD_PORT))
-        self._expect("reached the socket with no filter", rig.measure(case.flood, 0).sent, rig.delivered)
+        if case.udp:
+            rig.sink = rig.cleanup.enter_context(rig.socket(socket.AF_INET6, socket.SOCK_DGRAM))
+            rig.sink.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 8 << 20)
+            rig.sink.bind(("::", FLOOD_PORT))
+            self._expect("reached the socket with no filter", rig.measure(case.flood, 0).sent, rig.delivered)
         rig.delivered = self._received = 0
         self._filter = case.install(rig)
         self.costs: list[float] = []
