@@ -36,6 +36,9 @@ def attribute(kind: int, value: bytes) -> bytes:
     return _ATTRIBUTE.pack(len(value) + 4, kind) + value + bytes(-len(value) % 4)
 
 
+_ENDS_RANGE = attribute(3, (1).to_bytes(4))
+
+
 def each_attribute(data: bytes) -> Iterator[tuple[int, bytes]]:
     cursor = 0
     while cursor < len(data):
@@ -149,9 +152,10 @@ class NftablesReader(NetfilterSocket):
         }
 
     def elements(self, table: Table, name: str) -> list[bytes]:
-        """Every element of a set. The kernel's cost grows with the square of their number."""
+        """Every element of a set, a range by its start. The kernel's cost is the square of their number."""
         batches = (attributes(reply).get(3, b"") for reply in self._get(_ELEMENTS, table, _text(2, name)))
-        return [element for batch in batches for _, element in each_attribute(batch)]
+        found = (element for batch in batches for _, element in each_attribute(batch))
+        return [element for element in found if not element.endswith(_ENDS_RANGE)]
 
     def holds(self, table: Table, name: str, keys: Iterable[bytes]) -> bool:
         """Whether all these keys are in a set."""

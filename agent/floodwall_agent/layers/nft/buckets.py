@@ -1,0 +1,84 @@
+"""Rate limits: one named limit for a rule, or a set with a limit in each element."""
+
+from math import ceil
+from typing import Any, NamedTuple
+
+from floodwall_policy.addresses import BITS, format_address
+from floodwall_policy.model import Rate
+
+from ...kernel.nftables import Json
+from .conditions import field_of
+from .lanes import Lane
+from .ruleset import Ruleset, SetSpec, digest
+from .syntax import ADDRESS_TYPES, joined, masked, match, meta
+
+# For each rule and address family. The kernel allocates them as keys arrive.
+MOST_BUCKETS = 65536
+
+_WEEK = 7 * 24 * 3600
+# The kernel counts a bucket in nanoseconds of refilling, in 63 bits.
+_LONGEST_REFILL_SECONDS = 2**32
+_LONGEST_TIMEOUT_SECONDS = 20 * 24 * 3600
+
+
+class Bucket(NamedTuple):
+    # Takes from the packet's bucket, and holds or not as it was asked to.
+    take: Json
+    # Holds when the packet has no bucket because the table is full.
+    missing: Json | None
+
+
+def bucket(ruleset: Ruleset, owner: str, rate: Rate, lane: Lane, mtu: int, *, over: bool) -> Bucket:
+    """Buckets keep their level through changes for as long as `owner` and `rate` stay the same."""
+    limit, refill_seconds = _limit(rate, mtu)
+    limit["inv"] = over
+    if not rate.keys:
+        name = f"rate/{owner}/{digest(limit)}"
+        ruleset.limits[name] = limit
+        return Bucket({"limit": name}, None)
+    parts = _key(rate, lane)
+    types, key = [kind for kind, _ in parts], joined([value for _, value in parts])
+    name = f"rate/{owner}/{digest([limit, types, sorted(rate.keys), rate.prefix.ipv4, rate.prefix.ipv6])}"
+    ruleset.sets[name] = SetSpec(
+        {
+            "type": types[0] if len(types) == 1 else types,
+            "flags": ["timeout"],
+            "size": MOST_BUCKETS,
+            # A bucket that has had time to fill is the same as none.
+            "timeout": min(ceil(refill_seconds), _LONGEST_TIMEOUT_SECONDS),
+        }
+    )
+    take = {"set": {"op": "update", "set": f"@{name}", "elem": key, "stmt": [{"limit": limit}]}}
+    # Finding the key would take from its bucket again, but a negated lookup does not.
+    # nftables cannot look up a key that holds a constant, so those packets pass a full table uncounted.
+    return Bucket(take, match(key, f"@{name}", "!=") if parts[-1][1] else None)
+
+
+def _limit(rate: Rate, mtu: int) -> tuple[Json, float]:
+    size = rate.bucket(mtu)
+    if rate.pps is None:
+        # The kernel's bucket holds one second of the rate, and then the burst.
+        octets = (rate.bps or 0) // 8
+        limit = {"rate": octets, "per": "second", "burst": size - octets}
+        return limit | {"rate_unit": "bytes", "burst_unit": "bytes"}, size / octets
+    size = min(size, int(rate.pps * _LONGEST_REFILL_SECONDS))
+    amount, period = (rate.pps, "second") if rate.pps % 1 == 0 else (rate.pps * _WEEK, "week")
+    return {"rate": round(amount), "per": period, "burst": size}, size / rate.pps
+
+
+def _key(rate: Rate, lane: Lane) -> list[tuple[str, Any]]:
+    family, parts = lane.family, list[tuple[str, Any]]()
+    if "source" in rate.keys:
+        host_bits = BITS[family] - (rate.prefix.ipv4 if family == 4 else rate.prefix.ipv6)
+        mask = format_address(family, (1 << BITS[family]) - (1 << host_bits))
+        source = field_of("src", family)
+        parts.append((ADDRESS_TYPES[family], masked(source, mask) if host_bits else source))
+    if "destination" in rate.keys:
+        parts.append((ADDRESS_TYPES[family], field_of("dst", family)))
+    if "dst_port" in rate.keys:
+        if not parts:
+            # A key may not be constant as a whole, which it would be for a packet without ports.
+            parts.append(("mark", masked(meta("mark"), 0)))
+        has_ports = lane.transport in ("tcp", "udp") and not lane.later
+        parts.append(("inet_service", field_of("dst_port", family) if has_ports else 0))
+    return parts

@@ -1,0 +1,169 @@
+"""A condition as nftables matches, for the packets of one lane."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from floodwall_policy.addresses import AddressSet, Family
+from floodwall_policy.condition import Condition, FlagTest, Fragment, PayloadTest
+from floodwall_policy.ranges import Ranges, intersect
+
+from ...kernel.nftables import Json
+from .addresses import AddressSets
+from .lanes import IPV4_FRAGMENT_BITS, IPV4_LENGTH, IPV6_PAYLOAD_LENGTH, Lane, has_room
+from .syntax import FEW_RANGES, IP, Line, bytes_at, fragment_header, header, masked, match, meta, within
+
+OUTER_TAG = bytes_at("ll", 14, 2)
+
+_ETHERTYPES: dict[Family, int] = {4: 0x0800, 6: 0x86DD}
+_UDP_HEADER = 8
+_HEADER_FIELDS = {"src": "saddr", "dst": "daddr", "src_port": "sport", "dst_port": "dport"}
+
+
+@dataclass
+class Test:
+    """Holds when all of `required` hold, and one of `choices`, and none of `refusals`."""
+
+    required: Line = field(default_factory=list)
+    choices: list[Line] = field(default_factory=lambda: [[]])
+    refusals: list[Line] = field(default_factory=list)
+
+    @property
+    def always(self) -> bool:
+        return not self.required and self.choices == [[]] and not self.refusals
+
+    def require_any(self, alternatives: list[Line]) -> None:
+        if len(alternatives) == 1:
+            self.required += alternatives[0]
+        else:
+            self.choices = [choice + alternative for choice in self.choices for alternative in alternatives]
+
+
+def field_of(name: str, family: Family) -> Json:
+    """Where an address or a port is read."""
+    return header("th" if name.endswith("port") else IP[family], _HEADER_FIELDS[name])
+
+
+def concerns(condition: Condition, lane: Lane) -> bool:
+    """False when no packet of the lane can meet the condition."""
+    if lane.family not in condition.families or not _fragment_kinds(condition.fragment, lane):
+        return False
+    if condition.protocol and not intersect(condition.protocol, lane.protocols):
+        return False
+    return lane.transport == "icmp" or not (condition.icmp_type or condition.icmp_code)
+
+
+def _fragment_kinds(kinds: Collection[Fragment], lane: Lane) -> list[Fragment]:
+    return [kind for kind in kinds if (kind == "later") == lane.later]
+
+
+def is_fragment(family: Family, kind: Fragment) -> list[Line]:
+    """The ways in which a packet that is no later fragment can be of this kind."""
+    if family == 4:
+        return [[match(masked(IPV4_FRAGMENT_BITS, 0x2000), 0x2000 if kind == "first" else 0)]]
+    more = fragment_header("more-fragments")
+    if kind == "first":
+        return [[match(more, 1)]]
+    return [[match({"exthdr": {"name": "frag"}}, False)], [match(more, 0)]]
+
+
+class Conditions:
+    def __init__(self, addresses: AddressSets, *, vlan_in_mark: bool) -> None:
+        self._addresses, self._vlan_in_mark = addresses, vlan_in_mark
+
+    def test(self, condition: Condition, lane: Lane, known: Collection[str] = ()) -> Test | None:
+        """None when it never holds. The `known` fields have been found to hold already."""
+        if not concerns(condition, lane):
+            return None
+        test, family = Test(), lane.family
+        for left, ranges in _numbers(condition, lane, known):
+            if not ranges:
+                return None
+            test.required += within(left, ranges)
+        if condition.tcp_flags:
+            test.required.append(_has_flags(condition.tcp_flags))
+        if condition.tcp_mss:
+            test.required.append(match(_mss_option("length"), 4))
+        if condition.vlan:
+            test.required += self._has_vlan(condition.vlan, family)
+        for name, addresses in (("src", condition.src), ("dst", condition.dst)):
+            if addresses and name not in known:
+                self._require_address(test, field_of(name, family), addresses, family)
+        if condition.payload:
+            test.require_any([_has_payload(payload, family) for payload in condition.payload])
+        if not lane.later and len(kinds := _fragment_kinds(condition.fragment, lane)) == 1:
+            test.require_any(is_fragment(family, kinds[0]))
+        return test if test.choices else None
+
+    def _has_vlan(self, ids: Ranges, family: Family) -> Line:
+        if self._vlan_in_mark:
+            return within(masked(meta("mark"), 0xFFF), ids)
+        # `vlan id` would miss an 802.1ad tag.
+        tagged = match(bytes_at("ll", 12, 2), _ETHERTYPES[family], "!=")
+        return [tagged, *within(masked(OUTER_TAG, 0xFFF), ids)]
+
+    def _require_address(self, test: Test, left: Json, addresses: AddressSet, family: Family) -> None:
+        ranges = addresses.ranges(family)
+        if not addresses.lists and len(ranges) <= FEW_RANGES:
+            test.require_any([within(left, ranges, family)] if ranges else [])
+            return
+        sets, holes = self._addresses.members(addresses, family)
+        if len(sets) > 1:
+            test.refusals.append([match(left, each, "!=") for each in sets])
+        else:
+            test.require_any([[match(left, each)] for each in sets])
+        if holes:
+            test.required.append(match(left, holes, "!="))
+
+
+def _mss_option(name: str) -> Json:
+    return {"tcp option": {"name": "maxseg", "field": name}}
+
+
+def _numbers(condition: Condition, lane: Lane, known: Collection[str]) -> list[tuple[Json, Ranges]]:
+    ipv4 = lane.family == 4
+    found = [
+        (field_of(name, lane.family), ports)
+        for name, ports in (("dst_port", condition.dst_port), ("src_port", condition.src_port))
+        if ports and name not in known
+    ]
+    if condition.protocol and (shared := intersect(condition.protocol, lane.protocols)) != lane.protocols:
+        found.append((lane.protocol, shared))
+    if condition.length:
+        found.append((IPV4_LENGTH if ipv4 else IPV6_PAYLOAD_LENGTH, _length_field(condition.length, lane)))
+    if condition.dscp:
+        shift = 2 if ipv4 else 6
+        shifted = tuple((first << shift, last << shift) for first, last in condition.dscp)
+        found.append((masked(bytes_at("nh", 0, 2), 63 << shift), shifted))
+    if condition.ttl:
+        found.append((bytes_at("nh", 8 if ipv4 else 7, 1), condition.ttl))
+    if condition.icmp_type:
+        found.append((bytes_at("th", 0, 1), condition.icmp_type))
+    if condition.icmp_code:
+        found.append((bytes_at("th", 1, 1), condition.icmp_code))
+    if condition.tcp_mss:
+        found.append((_mss_option("size"), condition.tcp_mss))
+    return found
+
+
+def _length_field(lengths: Ranges, lane: Lane) -> Ranges:
+    """IPv6 leaves its own header out. A TCP packet whose field is zero is an aggregate past any range."""
+    unlisted = 0 if lane.family == 4 else 40
+    shortest = unlisted + (1 if lane.transport == "tcp" and not lane.later else 0)
+    return tuple((a - unlisted, b - unlisted) for a, b in intersect(lengths, ((shortest, 65535),)))
+
+
+def _has_flags(tests: tuple[FlagTest, ...]) -> Json:
+    flags = bytes_at("th", 13, 1)
+    if len(tests) == 1:
+        return match(masked(flags, tests[0].mask), tests[0].value)
+    return match(flags, {"set": [byte for byte in range(256) if any(byte & m == v for m, v in tests)]})
+
+
+def _has_payload(test: PayloadTest, family: Family) -> Line:
+    line = []
+    for start in range(0, len(test.value), 4):
+        value, mask = test.value[start : start + 4], test.mask[start : start + 4]
+        word = bytes_at("th", _UDP_HEADER + test.offset + start, len(value))
+        left = word if min(mask) == 0xFF else masked(word, int.from_bytes(mask))
+        line.append(match(left, int.from_bytes(value)))
+    return [*line, has_room(family, _UDP_HEADER + test.offset + len(test.value))]

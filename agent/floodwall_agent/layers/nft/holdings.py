@@ -1,0 +1,71 @@
+"""What the kernel holds in one table, and how that falls short of a ruleset."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...kernel.nftables_reader import NftablesReader, Table
+from .ruleset import Ruleset, SetSpec
+
+
+class HeldChain(NamedTuple):
+    hook: bytes
+    rules: tuple[bytes, ...]
+
+
+class HeldSet(NamedTuple):
+    complete: bool
+    fingerprint: int
+
+
+@dataclass
+class Holdings:
+    exists: bool
+    dormant: bool
+    chains: dict[str, HeldChain]
+    # None for a set that was not read, since the ruleset does not have it or packets fill it.
+    sets: dict[str, HeldSet | None]
+
+    @classmethod
+    def read(cls, reader: NftablesReader, table: Table, ruleset: Ruleset) -> "Holdings":
+        rules = reader.rules(table)
+        chains = reader.chains(table)
+        return cls(
+            reader.exists(table),
+            reader.is_dormant(table),
+            {name: HeldChain(hook, tuple(rules.get(name, ()))) for name, hook in chains.items()},
+            {
+                name: _read_set(reader, table, name, description, ruleset.sets.get(name))
+                for name, description in reader.sets(table).items()
+            },
+        )
+
+    def faults(self, ruleset: Ruleset, before: "Holdings | None") -> dict[str, str]:
+        """What is wrong with each chain and set, by name. `before` was read when all was well."""
+        found = {}
+        for name, lines in ruleset.chains.items():
+            if (chain := self.chains.get(name)) is None:
+                found[name] = f"chain {name} is gone"
+            elif not chain.rules and lines:
+                found[name] = f"chain {name} was flushed"
+            elif len(chain.rules) != len(lines) or (before and before.chains.get(name, chain) != chain):
+                found[name] = f"chain {name} was changed"
+        for name in ruleset.sets:
+            held = self.sets.get(name)
+            if name not in self.sets:
+                found[name] = f"set {name} is gone"
+            elif held and not held.complete:
+                found[name] = f"set {name} was flushed or changed"
+            elif held and before and (before.sets.get(name) or held) != held:
+                found[name] = f"set {name} was changed"
+        return found
+
+
+def _read_set(
+    reader: NftablesReader, table: Table, name: str, description: bytes, spec: SetSpec | None
+) -> HeldSet | None:
+    if spec is None or spec.size is None:
+        return None
+    if spec.landmarks:
+        return HeldSet(reader.holds(table, name, spec.landmarks), hash(description))
+    elements = reader.elements(table, name)
+    return HeldSet(len(elements) == spec.size, hash(frozenset(elements)))

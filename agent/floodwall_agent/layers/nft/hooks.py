@@ -1,0 +1,119 @@
+"""Where each layer's tables meet packets, and the chains in which packets start and end."""
+
+import re
+from dataclasses import dataclass, field
+from os import fsencode
+
+from floodwall_policy import limits
+from floodwall_policy.addresses import FAMILIES
+
+from ...kernel.nftables import Json
+from ...kernel.nftables_reader import Table
+from ..base import Interface
+from .actions import DROP_CHAIN, GUARD_DROP_CHAIN, PASS_CHAIN
+from .conditions import OUTER_TAG
+from .counters import DROPPED, MALFORMED, RECEIVED, TOTALS
+from .ruleset import Ruleset
+from .syntax import ACCEPT, DROP, IP, Line, assign, bytes_at, count, goto, masked, match, meta
+from .walk import MALFORMED_CHAIN, Walk
+
+# The base chains. `guard` is there only during a change that spans layers.
+ENTRY_CHAIN, GUARD_CHAIN = "entry", "guard"
+
+_MARK_CHAIN = "on-stacked-tags"
+_INGRESS_PRIORITY, _STACKED_PRIORITY, _RAW_PRIORITY = -500, -452, -450
+_TAG_TYPES = {"set": [0x8100, 0x88A8]}
+_IP_TYPES = {"set": [0x0800, 0x86DD]}
+# The mark of a frame with stacked tags: this, then 12 bits of its interface's index, then its outer tag's id.
+_STACKED_MARK = 0xF1000000
+
+
+@dataclass(frozen=True)
+class Hook:
+    table: Table
+    declaration: Json
+    priority: int
+    # Holds for the packets of this interface.
+    selector: Line = field(default_factory=list)
+    # What it marks frames with when their IP header is behind further VLAN tags.
+    gives_mark: int = 0
+    # Whether it judges those frames, which it finds by their mark.
+    marked: bool = False
+
+    def base_chain(self, name: str) -> Json:
+        priority = self.priority - (name == GUARD_CHAIN)
+        return {"type": "filter", "policy": "accept", "prio": priority, **self.declaration}
+
+    def entry(self, walk: Walk, *, guard: bool) -> list[Line]:
+        counted = [] if guard else [count(RECEIVED)]
+        lines = [
+            [*self.selector, match(meta("protocol"), IP[family]), *counted, goto(walk.entries[family])]
+            for family in FAMILIES
+        ]
+        return lines + _find_stacked() if self.gives_mark and not guard else lines
+
+    def exits(self, sample_passed: list[Line], sample_dropped: list[Line]) -> dict[str, list[Line]]:
+        unmark = [assign("mark", 0)] if self.marked else []
+        return {
+            PASS_CHAIN: [*sample_passed, [*unmark, ACCEPT]],
+            DROP_CHAIN: [*sample_dropped, [count(DROPPED), DROP]],
+        }
+
+    def complete(self, walk: Walk, exits: dict[str, list[Line]]) -> Ruleset:
+        """All that the table needs for the walk, but its base chains."""
+        ruleset = walk.ruleset.copy()
+        ruleset.counters.update(TOTALS)
+        ruleset.chains |= exits
+        ruleset.chains[MALFORMED_CHAIN] = [[count(MALFORMED), goto(DROP_CHAIN)]]
+        ruleset.chains[GUARD_DROP_CHAIN] = [[count(RECEIVED), goto(DROP_CHAIN)]]
+        if self.gives_mark:
+            ruleset.chains[_MARK_CHAIN] = _mark_stacked(self.gives_mark)
+        return ruleset
+
+
+def _table(family: str, purpose: str, interface: Interface) -> Table:
+    """Escapes what `nft -f` could not read back from a listing."""
+    safe = re.sub(rb"[^A-Za-z0-9._-]", lambda odd: b"/%02x" % odd[0][0], fsencode(interface.name))
+    return Table(family, f"floodwall-{purpose}-{safe.decode()}")
+
+
+def raw_hooks(interface: Interface) -> list[Hook]:
+    selector = [match(meta("iif"), interface.index)]
+    return [Hook(_table("inet", "raw", interface), {"hook": "prerouting"}, _RAW_PRIORITY, selector)]
+
+
+def ingress_hooks(interface: Interface) -> list[Hook]:
+    """At ingress the kernel has taken off one VLAN tag, and nftables cannot read through the others.
+
+    Such frames are marked, and meet a second copy of the walk in PREROUTING. One inet table could serve both
+    hooks, but its ingress hook drops IPv6 fragments that are sound.
+    """
+    mark = _STACKED_MARK | (interface.index & 0xFFF) << 12
+    ingress = Hook(
+        _table("netdev", "ingress", interface),
+        {"hook": "ingress", "dev": interface.name},
+        _INGRESS_PRIORITY,
+        gives_mark=mark,
+    )
+    is_marked = [match(masked(meta("mark"), 0xFFFFF000), mark)]
+    stacked = _table("inet", "stacked", interface)
+    return [ingress, Hook(stacked, {"hook": "prerouting"}, _STACKED_PRIORITY, is_marked, marked=True)]
+
+
+def _find_stacked() -> list[Line]:
+    tagged = [match(meta("protocol"), _TAG_TYPES)]
+    lines = []
+    for depth in range(limits.VLAN_TAGS - 1):
+        ethertype = bytes_at("nh", 2 + 4 * depth, 2)
+        lines.append([*tagged, match(ethertype, _IP_TYPES), goto(_MARK_CHAIN)])
+        tagged = [*tagged, match(ethertype, _TAG_TYPES)]
+    return [*lines, [*tagged, count(RECEIVED), goto(MALFORMED_CHAIN)]]
+
+
+def _mark_stacked(mark: int) -> list[Line]:
+    """The id is copied bit by bit: older nftables would put it in the mark in the wrong byte order."""
+    copies = (
+        [match(masked(OUTER_TAG, bit), bit), assign("mark", {"|": [meta("mark"), bit]})]
+        for bit in (1 << shift for shift in range(12))
+    )
+    return [[assign("mark", mark)], *copies]

@@ -1,0 +1,121 @@
+"""Each kind of packet has its own copy of the walk, which holds only the rules and tests that concern it."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from floodwall_policy.addresses import Family
+from floodwall_policy.condition import ICMP, ICMPV6, TCP, UDP
+from floodwall_policy.ranges import Ranges, singles, subtract
+
+from ...kernel.nftables import Json
+from .syntax import Line, bytes_at, fragment_header, goto, header, masked, match, meta, within
+
+Transport = Literal["udp", "tcp", "icmp", "other"]
+
+_HEADER_BYTES: dict[Transport, int] = {"udp": 8, "tcp": 20, "icmp": 8}
+_FRAGMENT, _AUTHENTICATION = 44, 51
+_EXTENSION_HEADERS = [0, 43, _FRAGMENT, 60]
+_PROTOCOL = meta("l4proto")
+IPV4_FRAGMENT_BITS = bytes_at("nh", 6, 2)
+IPV4_LENGTH = bytes_at("nh", 2, 2)
+IPV6_PAYLOAD_LENGTH = bytes_at("nh", 4, 2)
+_IPV6_NEXT_HEADER = bytes_at("nh", 6, 1)
+
+
+class Lane(NamedTuple):
+    family: Family
+    transport: Transport
+    # Whether it is for the fragments after the first, which have no transport header.
+    later: bool = False
+
+    @property
+    def protocols(self) -> Ranges:
+        numbers = {"udp": UDP, "tcp": TCP, "icmp": ICMP if self.family == 4 else ICMPV6}
+        if self.transport != "other":
+            return singles(numbers[self.transport])
+        return subtract(((0, 255),), singles(UDP, TCP) if self.later else singles(*numbers.values()))
+
+    @property
+    def protocol(self) -> Json:
+        return fragment_header("nexthdr") if self.later and self.family == 6 else _PROTOCOL
+
+
+_WHOLE: tuple[Transport, ...] = ("udp", "tcp", "icmp", "other")
+_LATER: tuple[Transport, ...] = ("udp", "tcp", "other")
+
+
+def lanes_of(family: Family) -> list[Lane]:
+    return [*(Lane(family, kind) for kind in _WHOLE), *(Lane(family, kind, later=True) for kind in _LATER)]
+
+
+def has_room(family: Family, size: int) -> Json:
+    """The IP length leaves `size` bytes for the transport header. Without this, padding is read as data."""
+    if family == 6:
+        return match(IPV6_PAYLOAD_LENGTH, size, ">=")
+    by_header_length = [
+        {"range": [words << 24 | words * 4 + size, words << 24 | 0xFFFF]} for words in range(5, 16)
+    ]
+    return match(masked(bytes_at("nh", 0, 4), 0x0F00FFFF), {"set": by_header_length})
+
+
+def sort_into_lanes(family: Family, chains: Mapping[Lane, str], malformed: Json) -> list[Line]:
+    """Lines that send each packet of a family down its lane.
+
+    The kernel leaves `meta l4proto` unset when the IP header is bad, so every way into a lane reads it.
+    """
+    enter = {lane: goto(chain) for lane, chain in chains.items()}
+    return [*(_sort_ipv4(enter) if family == 4 else _sort_ipv6(enter, malformed)), [malformed]]
+
+
+def _carries(lane: Lane) -> Line:
+    return within(_PROTOCOL, lane.protocols)
+
+
+def _sort_ipv4(enter: Mapping[Lane, Json]) -> list[Line]:
+    offset = masked(IPV4_FRAGMENT_BITS, 0x1FFF)
+    sized = {Lane(4, transport): size for transport, size in _HEADER_BYTES.items()}
+    plain = [match(bytes_at("nh", 0, 1), 0x45), match(offset, 0)]
+    tcp, other = Lane(4, "tcp"), Lane(4, "other")
+    return [
+        *([*_carries(k), *plain, match(IPV4_LENGTH, 20 + n, ">="), enter[k]] for k, n in sized.items()),
+        *([match(offset, 0, "!="), *_carries(lane), enter[lane]] for lane in lanes_of(4) if lane.later),
+        [*_carries(other), enter[other]],
+        *([*_carries(lane), has_room(4, size), enter[lane]] for lane, size in sized.items()),
+        # An offloaded aggregate leaves its length unset.
+        [*_carries(tcp), match(IPV4_LENGTH, 0), enter[tcp]],
+    ]
+
+
+def _sort_ipv6(enter: Mapping[Lane, Json], malformed: Json) -> list[Line]:
+    offset, behind_fragment = fragment_header("frag-off"), fragment_header("nexthdr")
+    sized = {Lane(6, transport): size for transport, size in _HEADER_BYTES.items()}
+    tcp, other = Lane(6, "tcp"), Lane(6, "other")
+    extended = match(_IPV6_NEXT_HEADER, {"set": _EXTENSION_HEADERS})
+    return [
+        *(
+            [*within(_IPV6_NEXT_HEADER, lane.protocols), *_carries(lane), has_room(6, size), enter[lane]]
+            for lane, size in sized.items()
+        ),
+        [match(_PROTOCOL, _AUTHENTICATION), enter[other]],
+        *([match(offset, 0, "!="), *_carries(lane), enter[lane]] for lane in lanes_of(6) if lane.later),
+        # The kernel gives no protocol to a later fragment of what starts with another extension header.
+        [
+            match(offset, 0, "!="),
+            match(behind_fragment, {"set": [*_EXTENSION_HEADERS, _AUTHENTICATION]}),
+            match(header("ip6", "version"), 6),
+            enter[Lane(6, "other", later=True)],
+        ],
+        # A second fragment header could hide a fragment behind an atomic one.
+        [match(behind_fragment, _FRAGMENT), match(offset, 0), malformed],
+        [*_carries(other), enter[other]],
+        *(
+            [extended, *_carries(lane), has_room(6, size + 8), _is_present(size), enter[lane]]
+            for lane, size in sized.items()
+        ),
+        [*_carries(tcp), match(IPV6_PAYLOAD_LENGTH, 0), match(meta("length"), 1500, ">"), enter[tcp]],
+    ]
+
+
+def _is_present(size: int) -> Json:
+    """Reading three bytes takes the kernel's slow path, which also refuses a later fragment on Linux 6.1."""
+    return match(bytes_at("th", size - 3, 3), 0, ">=")

@@ -1,0 +1,195 @@
+"""The nftables layers, as the reconciler sees them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from floodwall_policy.condition import Condition
+from floodwall_policy.model import LayerName, Rate
+from floodwall_policy.plan import LayerFinding, Step
+from floodwall_policy.walk import WalkRule
+
+from ...kernel.nftables import NftablesError
+from ...kernel.nftables_reader import Table
+from ..base import FrameSample, Interface, LayerCounts, LayerError, Program
+from .counters import DROPPED, RECEIVED, add_up, epoch_of
+from .hooks import ENTRY_CHAIN, GUARD_CHAIN, Hook, ingress_hooks, raw_hooks
+from .ruleset import Ruleset
+from .sampler import Sampler, Verdict
+from .syntax import Line
+from .tables import Tables
+from .walk import Walk
+
+# Uses the parts of nftables that a kernel can be built without.
+_TRIAL = Program(
+    [Step(WalkRule("trial", "limit", Condition(), "rate_limit", rate=Rate(pps=1.0, per="source")))]
+)
+
+
+@contextmanager
+def _as_layer_errors() -> Iterator[None]:
+    try:
+        yield
+    except NftablesError as error:
+        raise LayerError(str(error)) from error
+
+
+class _NftLayer:
+    name: LayerName
+
+    def __init__(self, interface: Interface, hooks: Callable[[Interface], Sequence[Hook]]) -> None:
+        self.interface = interface
+        self.hooks = hooks(interface)
+        self._tables: Tables | None = None
+        self._sampler: Sampler | None = None
+        self._front = True
+
+    @property
+    def tables(self) -> Tables:
+        """Opened on first use, in the calling thread's network namespace."""
+        self._tables = self._tables or Tables(self.hooks)
+        return self._tables
+
+    def probe(self) -> LayerFinding:
+        try:
+            self.tables.rehearse(*self.build(_TRIAL, guard=False))
+        except NftablesError as error:
+            return LayerFinding(unavailable=str(error))
+        return LayerFinding()
+
+    @_as_layer_errors()
+    def prepare(self, program: Program) -> "_Change":
+        if self._sampler is None:
+            # A kernel without nflog still filters.
+            with suppress(NftablesError):
+                self._sampler = Sampler()
+        return _Change(self, program)
+
+    def build(self, program: Program, *, guard: bool) -> tuple[dict[Table, Ruleset], dict[Table, list[Line]]]:
+        """For each table, what the program needs in it, and the lines of its base chain."""
+        conditions = (c for step in program.steps for c in (step.rule.condition, step.rule.exception) if c)
+        reads_vlan = any(condition.vlan for condition in conditions)
+        walks: dict[bool, Walk] = {}
+        rulesets, entries = {}, {}
+        for hook in self.hooks:
+            in_mark = hook.marked and reads_vlan
+            if in_mark not in walks:
+                walks[in_mark] = Walk(program, self.interface.mtu, guard=guard, vlan_in_mark=in_mark)
+            rulesets[hook.table] = hook.complete(walks[in_mark], self.exits(hook, self._front))
+            entries[hook.table] = hook.entry(walks[in_mark], guard=guard)
+        return rulesets, entries
+
+    def exits(self, hook: Hook, front: bool) -> dict[str, list[Line]]:
+        if self._sampler is None:
+            return hook.exits([], [])
+        return hook.exits(self._sampler.lines("passed") if front else [], self._sampler.lines("dropped"))
+
+    def switch(self, rulesets: dict[Table, Ruleset], entries: dict[Table, list[Line]], front: bool) -> None:
+        chains = {h.table: {ENTRY_CHAIN: entries[h.table], **self.exits(h, front)} for h in self.hooks}
+        if self._sampler:
+            self._sampler.start(self._totals())
+        self.tables.switch(ENTRY_CHAIN, chains)
+        self._front = front
+        for table, ruleset in rulesets.items():
+            ruleset.chains |= chains[table]
+        self.tables.hold(rulesets)
+
+    def installed(self) -> bool:
+        try:
+            return self.tables.exist()
+        except NftablesError:
+            return False
+
+    @_as_layer_errors()
+    def drift(self) -> str | None:
+        return self.tables.drift() if self._tables or self.installed() else None
+
+    @_as_layer_errors()
+    def counts(self) -> LayerCounts | None:
+        if not self.installed():
+            return None
+        counters = self.tables.counters()
+        epoch, *others = map(epoch_of, counters)
+        if epoch is None or any(other != epoch for other in others):
+            return None
+        return add_up(f"{epoch}/{counters[0][epoch][0]}", counters)
+
+    def _totals(self) -> dict[Verdict, int]:
+        dropped = self.tables.packets(DROPPED)
+        return {"dropped": dropped, "passed": self.tables.packets(RECEIVED) - dropped if self._front else 0}
+
+    @_as_layer_errors()
+    def samples(self) -> list[FrameSample]:
+        if self._sampler is None or not self.tables.in_force:
+            return []
+        samples, adapted = self._sampler.collect(self._totals())
+        if adapted and not self.tables.drift():
+            self.tables.rewrite({hook.table: self.exits(hook, self._front) for hook in self.hooks})
+        return samples
+
+    @_as_layer_errors()
+    def remove(self) -> None:
+        if self._tables or self.installed():
+            self.tables.remove()
+        self.close()
+
+    def close(self) -> None:
+        for handle in (self._tables, self._sampler):
+            if handle:
+                handle.close()
+        self._tables = self._sampler = None
+
+
+class _Change:
+    def __init__(self, layer: _NftLayer, program: Program) -> None:
+        self._layer, self._program, self._tables = layer, program, layer.tables
+        self._is_first = not self._tables.hooked()
+        self._rulesets, self._entries = layer.build(program, guard=False)
+        self._tables.load(self._rulesets)
+
+    @_as_layer_errors()
+    def join(self) -> None:
+        if self._is_first:
+            self._layer.switch(self._rulesets, self._entries, self._program.front)
+            return
+        rulesets, entries = self._layer.build(self._program, guard=True)
+        self._tables.load(rulesets)
+        self._tables.switch(GUARD_CHAIN, {table: {GUARD_CHAIN: lines} for table, lines in entries.items()})
+
+    @_as_layer_errors()
+    def commit(self) -> None:
+        self._layer.switch(self._rulesets, self._entries, self._program.front)
+        self._is_first = False
+        self._tidy()
+
+    @_as_layer_errors()
+    def discard(self) -> None:
+        if self._is_first:
+            self._tables.remove()
+        else:
+            self._tidy()
+
+    def _tidy(self) -> None:
+        self._tables.unhook(GUARD_CHAIN)
+        # What is left meets no packet, and the next change sweeps it.
+        with suppress(NftablesError):
+            self._tables.sweep()
+
+
+class NftIngressLayer(_NftLayer):
+    name: LayerName = "nft_ingress"
+
+    def __init__(self, interface: Interface) -> None:
+        super().__init__(interface, ingress_hooks)
+
+
+class RawLayer(_NftLayer):
+    name: LayerName = "raw"
+
+    def __init__(self, interface: Interface) -> None:
+        super().__init__(interface, raw_hooks)
+
+    def probe(self) -> LayerFinding:
+        if uppers := self.interface.uppers:
+            name = self.interface.name
+            return LayerFinding(unavailable=f"PREROUTING sees {name}'s packets only on {', '.join(uppers)}")
+        return super().probe()

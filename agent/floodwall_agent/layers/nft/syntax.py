@@ -1,0 +1,84 @@
+"""Short ways to spell libnftables-json(5)."""
+
+from itertools import pairwise
+from typing import Any
+
+from floodwall_policy.addresses import Family, format_address
+from floodwall_policy.ranges import Range, Ranges
+
+from ...kernel.nftables import Json
+
+# The statements of one nftables rule. A policy's rule may take several lines.
+Line = list[Json]
+
+ACCEPT: Json = {"accept": None}
+DROP: Json = {"drop": None}
+RETURN: Json = {"return": None}
+
+ADDRESS_TYPES: dict[Family, str] = {4: "ipv4_addr", 6: "ipv6_addr"}
+IP: dict[Family, str] = {4: "ip", 6: "ip6"}
+
+# Up to this many ranges, comparing is cheaper than looking in a set.
+FEW_RANGES = 4
+
+
+def header(protocol: str, field: str) -> Json:
+    return {"payload": {"protocol": protocol, "field": field}}
+
+
+def bytes_at(base: str, offset: int, size: int) -> Json:
+    """Bytes of the link (`ll`), network (`nh`) or transport (`th`) header, with no implied test."""
+    return {"payload": {"base": base, "offset": offset * 8, "len": size * 8}}
+
+
+def fragment_header(field: str) -> Json:
+    return {"exthdr": {"name": "frag", "field": field}}
+
+
+def meta(key: str) -> Json:
+    return {"meta": {"key": key}}
+
+
+def masked(value: Json, mask: int | str) -> Json:
+    return {"&": [value, mask]}
+
+
+def joined(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else {"concat": values}
+
+
+def match(left: Json, right: Any, op: str = "==") -> Json:
+    return {"match": {"op": op, "left": left, "right": right}}
+
+
+def assign(key: str, value: Any) -> Json:
+    return {"mangle": {"key": meta(key), "value": value}}
+
+
+def count(counter: str) -> Json:
+    return {"counter": counter}
+
+
+def goto(chain: str) -> Json:
+    return {"goto": {"target": chain}}
+
+
+def jump(chain: str) -> Json:
+    return {"jump": {"target": chain}}
+
+
+def spell(span: Range, family: Family | None = None) -> Any:
+    """A number or a range of numbers, which are addresses when `family` is given."""
+    first, last = span
+    if first == last:
+        return format_address(family, first) if family else first
+    return {"range": [format_address(family, end) if family else end for end in span]}
+
+
+def within(left: Json, ranges: Ranges, family: Family | None = None) -> Line:
+    """Matches that all hold when `left` is in one of the ranges."""
+    if len(ranges) > FEW_RANGES:
+        return [match(left, {"set": [spell(span, family) for span in ranges]})]
+    gaps = [(before[1] + 1, after[0] - 1) for before, after in pairwise(ranges)]
+    hull = match(left, spell((ranges[0][0], ranges[-1][1]), family))
+    return [hull, *(match(left, spell(gap, family), "!=") for gap in gaps)]

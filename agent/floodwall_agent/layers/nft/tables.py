@@ -1,0 +1,162 @@
+"""One layer's tables in the kernel. Each method changes all of them in one transaction."""
+
+from collections.abc import Mapping, Sequence
+from secrets import token_hex
+
+from ...kernel.nftables import Json, Nftables
+from ...kernel.nftables_reader import NftablesReader, Table
+from ..base import Pair
+from . import commands
+from .counters import EPOCH, epoch_of
+from .holdings import HeldChain, Holdings
+from .hooks import ENTRY_CHAIN, Hook
+from .ruleset import Ruleset
+from .syntax import Line
+
+Chains = Mapping[str, list[Line]]
+
+
+class Tables:
+    def __init__(self, hooks: Sequence[Hook]) -> None:
+        self._nftables, self._reader = Nftables(), NftablesReader()
+        self._hooks = {hook.table: hook for hook in hooks}
+        # What this process last put in force, and what the kernel held then.
+        self.in_force: dict[Table, Ruleset] = {}
+        self._sound: dict[Table, Holdings] = {}
+        self._last_check: tuple[int, str | None] | None = None
+
+    def rehearse(self, rulesets: Mapping[Table, Ruleset], entries: Mapping[Table, list[Line]]) -> None:
+        """Load scratch copies of the tables, and take them back."""
+        batch: list[Json] = []
+        for table, ruleset in rulesets.items():
+            scratch = Table(table.family, f"{table.name}/probe")
+            batch += [
+                commands.on_table("add", scratch),
+                *commands.load(
+                    scratch, ruleset, Holdings(True, False, {}, {}), [*ruleset.chains, *ruleset.sets], ()
+                ),
+                commands.command(
+                    "add", "chain", scratch, name=ENTRY_CHAIN, **self._hooks[table].base_chain("")
+                ),
+                *commands.fill(scratch, ENTRY_CHAIN, entries[table]),
+            ]
+        self._nftables.rehearse(batch)
+
+    def exist(self) -> bool:
+        return any(map(self._reader.exists, self._hooks))
+
+    def hooked(self) -> bool:
+        return any(self._reader.rules(table, ENTRY_CHAIN) for table in self._hooks)
+
+    def counters(self) -> list[dict[str, Pair]]:
+        return [self._reader.counters(table) for table in self._hooks]
+
+    def packets(self, counter: str) -> int:
+        return sum((self._reader.counter(table, counter) or (0, 0))[0] for table in self._hooks)
+
+    def load(self, rulesets: Mapping[Table, Ruleset]) -> None:
+        """Add what the kernel lacks. Packets meet none of it, but for what mends the program in force."""
+        dormant = [table for table in self._hooks if self._reader.is_dormant(table)]
+        self._nftables.run([commands.on_table("add", table) for table in dormant])
+        counters = dict(zip(self._hooks, self.counters(), strict=True))
+        batch = [commands.on_table("add", table) for table in self._hooks if not counters[table]]
+        batch += self._share_epoch(counters)
+        for table, ruleset in rulesets.items():
+            held = Holdings.read(self._reader, table, ruleset)
+            faults = held.faults(ruleset, self._sound.get(table))
+            objects = {*counters[table], *self._reader.limits(table)}
+            batch += commands.load(table, ruleset, held, faults, objects)
+        self._nftables.run(batch)
+
+    def _share_epoch(self, counters: Mapping[Table, Mapping[str, Pair]]) -> list[Json]:
+        """The tables' counters are added together, so when one table is new, all start again."""
+        epochs = {table: epoch_of(found) for table, found in counters.items()}
+        if None not in epochs.values() and len(set(epochs.values())) == 1:
+            return []
+        batch, fresh = [], EPOCH + token_hex(8)
+        for table, epoch in epochs.items():
+            self._reader.counters(table, reset=True)
+            batch += [commands.command("delete", "counter", table, name=epoch)] if epoch else []
+            # It starts at one, so that `nft reset counters` shows.
+            batch.append(commands.command("add", "counter", table, name=fresh, packets=1, bytes=0))
+        return batch
+
+    def switch(self, base_chain: str, chains: Mapping[Table, Chains]) -> None:
+        """Put a base chain on the hook, and replace the lines of these chains."""
+        batch: list[Json] = []
+        for table, hook in self._hooks.items():
+            held = self._reader.chains(table).get(base_chain)
+            sound = self._sound[table].chains.get(base_chain) if table in self._sound else None
+            if sound is None or held != sound.hook:
+                batch.append(
+                    commands.command("add", "chain", table, name=base_chain, **hook.base_chain(base_chain))
+                )
+            batch += commands.rewrite(table, chains[table])
+        self._nftables.run(batch)
+
+    def unhook(self, base_chain: str) -> None:
+        hooked = [table for table in self._hooks if base_chain in self._reader.chains(table)]
+        verbs = ("flush", "delete")
+        self._retire([commands.command(verb, "chain", t, name=base_chain) for t in hooked for verb in verbs])
+
+    def _retire(self, batch: list[Json]) -> None:
+        """Packets that set out before the last switch may still need these objects, so wait for them."""
+        if batch:
+            self._nftables.rehearse([commands.on_table("add", table) for table in self._hooks])
+            self._nftables.run(batch)
+
+    def hold(self, rulesets: Mapping[Table, Ruleset]) -> None:
+        """Take these as the program in force, which `drift` compares the kernel with from now on."""
+        self.in_force, self._last_check = dict(rulesets), None
+        self._sound = {table: Holdings.read(self._reader, table, each) for table, each in rulesets.items()}
+
+    def sweep(self) -> None:
+        """Delete what the program in force does not need."""
+        batch: list[Json] = []
+        for table, ruleset in self.in_force.items():
+            held = Holdings.read(self._reader, table, Ruleset())
+            # Another process may have put its own program in force since.
+            if held.chains.get(ENTRY_CHAIN) == self._sound[table].chains.get(ENTRY_CHAIN):
+                limits, counters = self._reader.limits(table), self._reader.counters(table)
+                batch += commands.sweep(table, ruleset, held, limits, counters)
+        self._retire(batch)
+
+    def rewrite(self, chains: Mapping[Table, Chains]) -> None:
+        """Change some chains of the program in force."""
+        undisturbed = self._last_check == (self._reader.generation(), None)
+        self._nftables.run([each for table in self._hooks for each in commands.rewrite(table, chains[table])])
+        for table, rewritten in chains.items():
+            self.in_force[table].chains.update(rewritten)
+            for name in rewritten:
+                rules = self._reader.rules(table, name).get(name, ())
+                self._sound[table].chains[name] = HeldChain(b"", tuple(rules))
+        if undisturbed and self._last_check:
+            self._last_check = (self._last_check[0] + 1, None)
+
+    def drift(self) -> str | None:
+        """The tables are read only when some transaction has run in the namespace."""
+        generation = self._reader.generation()
+        if self._last_check is None or self._last_check[0] != generation:
+            found = filter(None, map(self._drift_of, self._hooks))
+            self._last_check = (generation, next(found, None) if self.in_force or self.exist() else None)
+        return self._last_check[1]
+
+    def _drift_of(self, table: Table) -> str | None:
+        ruleset = self.in_force.get(table)
+        held = Holdings.read(self._reader, table, ruleset or Ruleset())
+        where = f"nftables table {table.family} {table.name}"
+        if not held.exists or held.dormant:
+            return f"{where} {'was made dormant' if held.dormant else 'is gone'}"
+        if ruleset is None:
+            entry = held.chains.get(ENTRY_CHAIN)
+            return None if entry and entry.rules else f"{where} was flushed"
+        faults = held.faults(ruleset, self._sound[table])
+        fault = faults.get(ENTRY_CHAIN) or next(iter(faults.values()), None)
+        return fault and f"{where}: {fault}"
+
+    def remove(self) -> None:
+        self._nftables.run([commands.on_table("delete", t) for t in self._hooks if self._reader.exists(t)])
+        self.in_force, self._sound, self._last_check = {}, {}, None
+
+    def close(self) -> None:
+        self._reader.close()
