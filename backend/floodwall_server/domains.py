@@ -2,12 +2,21 @@
 
 from fastapi import APIRouter
 
-from . import health
+from . import health, outbound
 from .audit import routes as audit
-from .core import jobs  # noqa: F401
+from .auth import sessions, tokens, users
 from .core.runtime import Task
-from .hosts import tables as _hosts  # noqa: F401
-from .policies import tables as _policies  # noqa: F401
+from .hosting import tls
+from .hosts import enrollment
+from .hosts import routes as hosts
+from .link import pusher, recorder
+from .link import routes as link
+from .lists import entry_routes as list_entries
+from .lists import feeds
+from .lists import routes as lists
+from .policies import apply, blocks, history, provisional, rules, status
+from .policies import routes as policies
+from .review import routes as review
 from .settings import management
 from .telemetry import ingest, live, rollup, tops
 from .telemetry import routes as telemetry
@@ -15,15 +24,40 @@ from .telemetry import routes as telemetry
 # Under /api/v1.
 API_ROUTERS: list[APIRouter] = [
     health.router,
+    policies.router,
+    status.router,
+    rules.router,
+    history.router,
+    apply.router,
+    blocks.router,
+    review.router,
+    lists.router,
+    list_entries.router,
+    hosts.router,
+    enrollment.router,
+    tls.router,
+    sessions.router,
+    users.router,
+    tokens.router,
     audit.router,
     management.router,
+    outbound.router,
     telemetry.router,
 ]
 
-ROOT_ROUTERS: list[APIRouter] = []
+ROOT_ROUTERS: list[APIRouter] = [
+    link.router,
+]
 
 # Each runs on every replica, and starts again when it fails.
 TASKS: list[Task] = [
+    pusher.push_snapshots,
+    recorder.record_hosts,
+    recorder.forget_old_activations,
+    provisional.undo_lapsed_revisions,
+    blocks.remove_expired_blocks,
+    feeds.refresh_feeds,
+    sessions.forget_expired_sessions,
     ingest.ingest_reports,
     tops.answer_watches,
     live.stream_live_events,

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 from scapy.error import Scapy_Exception
 from scapy.utils import RawPcapNgReader, RawPcapNgWriter, RawPcapReader
 
+from .errors import InputError
 from .packet import ETHERTYPES, Packet, Unparsed, parse_ip, parse_tagged
 
 _ETHERNET = 1
@@ -22,7 +23,7 @@ _IP_OFFSETS = {0: 4, 108: 4, 12: 0, 14: 0, 101: 0, 228: 0, 229: 0}
 _PROGRESS_EVERY = 8192
 
 
-class CaptureError(ValueError):
+class CaptureError(InputError):
     pass
 
 
@@ -84,7 +85,7 @@ class Capture:
                 if about.tshigh is not None:
                     time = (about.tshigh << 32 | about.tslow) / about.tsresol
             if count % _PROGRESS_EVERY == 0:
-                self.progress(file.tell())
+                self.progress(file.tell() if file.seekable() else 0)
             yield Captured(time, _parse(link_type, frame, about.wirelen))
 
     def _check(self, link_type: int) -> int:

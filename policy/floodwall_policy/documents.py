@@ -1,6 +1,8 @@
 """Policy documents as YAML or JSON text."""
 
 import io
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +13,8 @@ from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEv
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from . import limits
-from .errors import DocumentError, FieldPath, Problem, validate
+from .errors import DocumentError, FieldPath, M, Problem, validate
 from .model import Policy
-from .received import lenient_policy
-
-__all__ = [
-    "DocumentError",
-    "dump_policy",
-    "lenient_policy",
-    "load_documents",
-    "read_policies",
-    "validate_policy",
-]
 
 _MOST_VALUES = 1_000_000
 
@@ -47,16 +39,20 @@ def validate_policy(data: object) -> Policy:
 
 def read_policies(source: str | bytes | Path) -> list[Policy]:
     """Read the policies in a file, or in a text. There may be several, with `---` between them."""
+    return read_documents(source, Policy)
+
+
+def read_documents(source: str | bytes | Path, model: type[M]) -> list[M]:
     name = str(source) if isinstance(source, Path) else None
     try:
         text = _read_file(source) if isinstance(source, Path) else source
         documents = enumerate(load_documents(text))
-        policies = [_validate_at(data, text, index) for index, data in documents if data is not None]
-        if not policies:
-            raise DocumentError([Problem((), "it holds no policy")])
+        found = [_validate_at(model, data, text, index) for index, data in documents if data is not None]
+        if not found:
+            raise DocumentError([Problem((), f"it holds no {model.__name__.lower()}")])
     except DocumentError as error:
         raise DocumentError(error.problems, name) from None
-    return policies
+    return found
 
 
 def _read_file(path: Path) -> bytes:
@@ -115,12 +111,17 @@ def _check_shape(text: str | bytes) -> None:
             raise DocumentError([Problem((), message, event.start_mark.line + 1)])
 
 
-def _validate_at(data: object, text: str | bytes, index: int) -> Policy:
+def _validate_at(model: type[M], data: object, text: str | bytes, index: int) -> M:
     try:
-        return validate_policy(data)
+        return validate(model, data)
     except DocumentError as error:
-        root = list(_yaml().compose_all(text))[index]
-        raise DocumentError([p._replace(line=_line_of(root, p.path)) for p in error.problems]) from None
+        raise DocumentError(with_lines(error.problems, text, index)) from None
+
+
+def with_lines(problems: Sequence[Problem], text: str | bytes, index: int = 0) -> list[Problem]:
+    """The same problems, each with its line in this document of a text that is known to parse."""
+    root = next(islice(_yaml().compose_all(text), index, None), None)
+    return [problem._replace(line=_line_of(root, problem.path)) if root else problem for problem in problems]
 
 
 def _line_of(node: Node, path: FieldPath) -> int:

@@ -30,7 +30,11 @@ class Problem(NamedTuple):
         return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).lstrip(".")
 
 
-class DocumentError(ValueError):
+class InputError(ValueError):
+    """A file or text that cannot be used. The message is one line, meant for the person who gave it."""
+
+
+class DocumentError(InputError):
     """A document that cannot be used. `field`, `line` and `message` are those of its first problem."""
 
     def __init__(self, problems: Sequence[Problem], source: str | None = None) -> None:
@@ -44,6 +48,10 @@ class DocumentError(ValueError):
             place = f"line {first.line}" if first.line else ""
         more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
         super().__init__(": ".join(part for part in (place, first.field, first.message) if part) + more)
+
+    def within(self, *path: str | int) -> "DocumentError":
+        """The same problems, for a document that stands at this place in a larger one."""
+        return DocumentError([problem._replace(path=(*path, *problem.path)) for problem in self.problems])
 
 
 def validate(model: type[M], data: object) -> M:

@@ -6,11 +6,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from . import limits
 from .address_list import ListBase
 from .addresses import Family, Span, format_address, parse_span
+from .errors import InputError
 
 _LONGEST_LINE = 4096
 _TITLE_LINES = 20
@@ -30,7 +32,7 @@ _RANGE_START = re.compile(r"start|first|from|begin", re.IGNORECASE)
 _RANGE_END = re.compile(r"end|last|stop|(?<![a-z])to(?![a-z])", re.IGNORECASE)
 
 
-class ListError(ValueError):
+class ListError(InputError):
     """A list that cannot be read without guessing. The message names the line and the cause."""
 
 
@@ -39,6 +41,16 @@ class ReadList(NamedTuple):
     # Before merging.
     entries: int
     warnings: list[str]
+
+
+def read_list_file(path: Path) -> ReadList:
+    try:
+        with path.open("rb") as file:
+            return read_list(file.read(limits.LIST_FILE_BYTES + 1))
+    except OSError as error:
+        raise ListError(f"{path}: cannot be read: {error.strerror}") from None
+    except ListError as error:
+        raise ListError(f"{path}: {error}") from None
 
 
 def read_list(data: bytes | str) -> ReadList:

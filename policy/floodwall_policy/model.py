@@ -2,7 +2,7 @@
 
 from collections import Counter
 from math import ceil
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field, StrictBool, StrictInt, field_validator, model_validator
 
@@ -162,3 +162,8 @@ class Policy(DocumentPart):
 
     def selects(self, labels: dict[str, str]) -> bool:
         return self.hosts is not None and self.hosts.items() <= labels.items()
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a document, for editors."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Policy.model_json_schema()}

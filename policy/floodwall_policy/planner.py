@@ -106,8 +106,9 @@ class _Planner:
         if rule.condition.vlan or (rule.exception and rule.exception.vlan):
             if finding.no_vlan or layer == "raw":
                 return finding.no_vlan or "raw PREROUTING does not see VLAN tags"
-        if rule.action == "syn_cookie" and not rule.observe and finding.no_cookies:
-            return finding.no_cookies
+        if rule.action == "syn_cookie" and not rule.observe:
+            if finding.no_cookies or layer == "nft_ingress":
+                return finding.no_cookies or "nftables ingress cannot answer a SYN"
         if layer in _NFTABLES_LAYERS:
             for name in sorted(rule.lists):
                 if (entries := self.list_sizes.get(name, 0)) > limits.NFT_LIST_ENTRIES:

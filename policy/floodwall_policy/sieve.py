@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from operator import attrgetter, xor
+from typing import NamedTuple
 
 from .addresses import AddressSet
-from .condition import NUMBER_FIELDS
+from .condition import NUMBER_FIELDS, Condition
 from .packet import Packet
 from .ranges import Ranges
 from .walk import WalkRule
@@ -17,42 +18,64 @@ from .walk import WalkRule
 _IPV6_BASE = 1 << 128
 
 
-class Sieve:
-    """For each field, a table from stretches of its values to the set of rules, as bits, that allow them."""
+class _Table(NamedTuple):
+    """One field's values, cut at `edges`. For each stretch, `sets` has a bit for every rule that allows it."""
 
+    value_of: Callable[[Packet], int | None]
+    ranges_of: Callable[[Condition], Ranges | None]
+    edges: list[int]
+    sets: list[int]
+
+
+class Sieve:
     def __init__(self, rules: Sequence[WalkRule]) -> None:
         self._rules = rules
         self._everything = (1 << len(rules)) - 1
-        self._tables: list[tuple[Callable[[Packet], int | None], list[int], list[int]]] = []
+        self._tables: list[_Table] = []
         self._rules_in = lru_cache(maxsize=4096)(self._pick)
         for name in NUMBER_FIELDS:
-            self._add(attrgetter(name), [getattr(rule.condition, name) for rule in rules])
-        self._add(lambda p: p.src + _IPV6_BASE * (p.family == 6), [_line(r.condition.src) for r in rules])
-        self._add(lambda p: p.dst + _IPV6_BASE * (p.family == 6), [_line(r.condition.dst) for r in rules])
+            self._add(attrgetter(name), attrgetter(name))
+        self._add(lambda p: p.src if p.family == 4 else p.src + _IPV6_BASE, lambda c: _line(c.src))
+        self._add(lambda p: p.dst if p.family == 4 else p.dst + _IPV6_BASE, lambda c: _line(c.dst))
 
-    def _add(self, read: Callable[[Packet], int | None], allowed: list[Ranges | None]) -> None:
+    def _add(
+        self, value_of: Callable[[Packet], int | None], ranges_of: Callable[[Condition], Ranges | None]
+    ) -> None:
         toggles: defaultdict[int, int] = defaultdict(int)
         free = 0
-        for index, ranges in enumerate(allowed):
+        for index, rule in enumerate(self._rules):
+            ranges = ranges_of(rule.condition)
             free |= (ranges is None) << index
             for first, last in ranges or ():
                 toggles[first] ^= 1 << index
                 toggles[last + 1] ^= 1 << index
         if toggles:
             edges = sorted(toggles)
-            self._tables.append(
-                (read, edges, list(accumulate(map(toggles.__getitem__, edges), xor, initial=free)))
-            )
+            sets = list(accumulate((toggles[edge] for edge in edges), xor, initial=free))
+            self._tables.append(_Table(value_of, ranges_of, edges, sets))
 
     def _pick(self, bits: int) -> list[WalkRule]:
-        return [rule for rule, bit in zip(self._rules, reversed(f"{bits:b}"), strict=False) if bit == "1"]
+        rules = []
+        while bits:
+            lowest = bits & -bits
+            rules.append(self._rules[lowest.bit_length() - 1])
+            bits ^= lowest
+        return rules
 
     def candidates(self, packet: Packet) -> list[WalkRule]:
         """In walk order, with every rule that matches among them."""
         bits = self._everything
-        for read, edges, sets in self._tables:
-            value = read(packet)
+        for value_of, _, edges, sets in self._tables:
+            value = value_of(packet)
             bits &= sets[0 if value is None else bisect_right(edges, value)]
+        return self._rules_in(bits)
+
+    def might_cover(self, position: int) -> list[WalkRule]:
+        """The rules before this one that allow the lowest value of each of its fields."""
+        bits = (1 << position) - 1
+        for _, ranges_of, edges, sets in self._tables:
+            ranges = ranges_of(self._rules[position].condition)
+            bits &= sets[bisect_right(edges, ranges[0][0]) if ranges else 0]
         return self._rules_in(bits)
 
 

@@ -7,7 +7,7 @@ from policy_support.generate import random_frame, random_lists, random_policy
 
 from floodwall_policy import limits
 from floodwall_policy.buckets import Buckets
-from floodwall_policy.documents import lenient_policy, validate_policy
+from floodwall_policy.documents import validate_policy
 from floodwall_policy.failsafes import failsafe_rules
 from floodwall_policy.matcher import holds, judge, judge_plan, matches
 from floodwall_policy.model import LAYERS
@@ -15,6 +15,7 @@ from floodwall_policy.overlap import covers, may_overlap
 from floodwall_policy.packet import Packet, parse_ethernet
 from floodwall_policy.plan import InterfaceFindings, LayerFinding
 from floodwall_policy.planner import plan_interface
+from floodwall_policy.received import lenient_policy
 from floodwall_policy.walk import build_walk
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)

@@ -1,0 +1,39 @@
+"""Reading a capture for a command: with a progress bar, and in bounded memory."""
+
+import random
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+from floodwall_policy.captures import Capture, Captured
+from floodwall_policy.packet import Packet
+from floodwall_policy.samples import Seen
+
+from .options import warn
+
+_KEPT_PACKETS = 20_000
+
+
+def packets_of(path: Path) -> Iterator[Captured]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task(escape(path.name), total=path.stat().st_size if path.is_file() else None)
+        capture = Capture(path, lambda position: progress.update(task, completed=position))
+        yield from capture
+    if capture.warning:
+        warn(capture.warning)
+
+
+def sample_of(path: Path) -> list[Seen]:
+    """An even sample of the whole file, the same on every run."""
+    chance, kept = random.Random(0), list[Seen]()
+    packets = (packet for _, packet in packets_of(path) if isinstance(packet, Packet))
+    for count, packet in enumerate(packets, 1):
+        if count <= _KEPT_PACKETS:
+            kept.append(Seen(packet))
+        elif (slot := int(chance.random() * count)) < _KEPT_PACKETS:
+            kept[slot] = Seen(packet)
+    return kept

@@ -1,0 +1,67 @@
+"""The `floodwall` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from . import blocks, offline, policies
+from .options import CommandError
+from .serve import serve
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+lists = typer.Typer(help="Work on lists of addresses.", rich_markup_mode=None)
+
+for command in (
+    serve,
+    policies.plan,
+    policies.apply,
+    policies.confirm,
+    policies.export,
+    blocks.block,
+    blocks.unblock,
+    offline.replay,
+    offline.suggest,
+    offline.schema,
+):
+    app.command()(command)
+lists.command("check")(offline.check_list)
+app.add_typer(lists, name="lists")
+
+
+@app.callback(invoke_without_command=True)
+def top(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Protects Linux fleets from packet floods."""
+    if version:
+        from importlib import metadata
+
+        print(f"floodwall {metadata.version('floodwall')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def _is_about_input(error: ValueError) -> bool:
+    from floodwall_policy.errors import InputError
+
+    return isinstance(error, InputError)
+
+
+def main() -> None:
+    # Not Typer's own handling: it exits 2 for a usage error, which is how `plan` says that there are changes.
+    try:
+        sys.exit(app(standalone_mode=False))
+    except typer.Abort:
+        message = "interrupted"
+    except typer.TyperException as error:
+        message = error.format_message() if hasattr(error, "format_message") else str(error)
+    except CommandError as error:
+        message = str(error)
+    except ValueError as error:
+        if not _is_about_input(error):
+            raise
+        message = str(error)
+    sys.exit(f"floodwall: {' '.join(message.splitlines())}")

@@ -1,0 +1,101 @@
+"""The commands that need no server: replay, suggest, lists check and schema.
+
+They import what they use when they run, so that every other command starts quickly.
+"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import AsJson, CommandError, option, pairs, warn
+
+CaptureFile = Annotated[Path, typer.Argument(metavar="CAPTURE", help="A pcap or pcapng file.")]
+
+
+def replay(
+    policy_file: Annotated[Path, typer.Argument(metavar="POLICY", help="A file with one policy.")],
+    capture: CaptureFile,
+    lists: Annotated[list[str] | None, option("list", "A list that the policy names.", "NAME=FILE")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Count what a policy would do to the packets of a capture. Nothing is sent anywhere."""
+    from floodwall_policy.address_list import AddressList
+    from floodwall_policy.documents import read_policies
+    from floodwall_policy.list_reader import read_list_file
+    from floodwall_policy.replay import replay as judge_all
+
+    from .capture_input import packets_of
+
+    policy, *more = read_policies(policy_file)
+    if more:
+        raise CommandError(f"{policy_file} holds {len(more) + 1} policies, and replay takes one")
+    files = pairs(lists, "--list", "NAME=FILE")
+    if missing := sorted(policy.lists - files.keys()):
+        raise CommandError(f"the policy names @{missing[0]}: give it with --list {missing[0]}=FILE")
+    named = {name: AddressList(read_list_file(Path(files[name])).base) for name in policy.lists}
+    result = judge_all(policy, packets_of(capture), named)
+    if as_json:
+        print(json.dumps(result, indent=2))
+        return
+    columns = ("matched", "dropped", "would_drop", "answered")
+    width = max([len("rule"), *(len(rule.name) for rule in policy.rules)])
+    print("rule".ljust(width), *(f"{column.replace('_', ' '):>12}" for column in columns))
+    for rule in result["rules"]:
+        print(rule["name"].ljust(width), *(f"{dict(rule)[column]:>12,}" for column in columns))
+    print(
+        f"{result['dropped']:,} of {result['packets']:,} packets dropped, {result['malformed']:,} as malformed"
+    )
+
+
+def suggest(
+    capture: CaptureFile,
+    baseline: Annotated[Path | None, option("baseline", "Ordinary traffic, to be spared.", "CAPTURE")] = None,
+) -> None:
+    """Print a policy with the narrowest rules that cover the attack in a capture."""
+    from floodwall_policy.documents import dump_policy
+    from floodwall_policy.model import Policy
+    from floodwall_policy.suggest import suggest as suggest_rules
+
+    from .capture_input import sample_of
+
+    found = suggest_rules(sample_of(capture), sample_of(baseline) if baseline else ())
+    if not found:
+        warn(f"{capture} shows no flood that a rule could stop")
+    elif baseline is None:
+        warn("without --baseline, nothing shows which ordinary traffic these rules would drop")
+    for suggestion in found:
+        if suggestion.harm:
+            warn(f"{suggestion.rule.name} also drops {suggestion.harm:.2%} of the baseline")
+    rules = [suggestion.rule for suggestion in found]
+    print(dump_policy(Policy(version=1, name="suggested", hosts={}, rules=rules)), end="")
+
+
+def check_list(
+    file: Annotated[Path, typer.Argument(help="A list of addresses.")], as_json: AsJson = False
+) -> None:
+    """Show what is read from a list: its merged ranges, and warnings."""
+    from floodwall_policy.addresses import format_address, format_span
+    from floodwall_policy.list_reader import read_list_file
+    from floodwall_policy.list_warnings import list_warnings
+
+    reading = read_list_file(file)
+    warnings = reading.warnings + list_warnings(reading.base)
+    spans = reading.base.spans()
+    if as_json:
+        ranges = [
+            (format_address(family, first), format_address(family, last)) for family, first, last in spans
+        ]
+        print(json.dumps({"ranges": ranges, "warnings": warnings}))
+        return
+    print("\n".join(map(format_span, spans)))
+    for warning in warnings:
+        warn(warning)
+
+
+def schema() -> None:
+    """Print the JSON Schema of a policy document, for editors."""
+    from floodwall_policy.model import json_schema
+
+    print(json.dumps(json_schema(), indent=2))

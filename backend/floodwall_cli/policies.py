@@ -1,0 +1,127 @@
+"""Policies in git: plan, apply, confirm and export."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from .client import Client, Refused
+from .options import CaFile, CommandError, Server, Token, Wait, option
+from .plan_view import print_review
+from .rollout import wait_for_hosts
+
+if TYPE_CHECKING:
+    from .policy_files import PolicyFiles
+
+CHANGES_EXIT_STATUS = 2
+_SERVER_PREFIX = "floodwall-"
+
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Policy files, or folders of them.")]
+Prune = Annotated[
+    bool, option("prune", "Delete the server's other policies, but for blocks and incident rules.")
+]
+
+
+def _read(paths: list[Path]) -> "PolicyFiles":
+    from .policy_files import PolicyFiles
+
+    return PolicyFiles(paths)
+
+
+def _post(client: Client, route: str, files: "PolicyFiles", **fields: object) -> list[dict[str, Any]]:
+    body = {"policies": [policy.document() for policy in files.policies], **fields}
+    try:
+        return list(client.call("POST", route, body)["policies"])
+    except Refused as refused:
+        raise files.locate(refused) from None
+
+
+def _show_review(client: Client, files: "PolicyFiles", prune: bool) -> list[dict[str, Any]]:
+    drafts = {policy.name: policy.document() for policy in files.policies}
+    reviews = _post(client, "/review", files, prune=prune)
+    for review in reviews:
+        differs = review["change"] in ("updated", "deleted")
+        before = client.call("GET", f"/policies/{review['name']}") if differs else {}
+        print_review(review, before, drafts.get(review["name"], {}))
+    return reviews
+
+
+def plan(paths: Paths, server: Server, token: Token, ca_file: CaFile = None, prune: Prune = False) -> None:
+    """Show what apply would change, where each rule would run, and warnings. It exits 2 for changes."""
+    files = _read(paths)
+    client = Client(server, token, ca_file)
+    if any(review["change"] != "unchanged" for review in _show_review(client, files, prune)):
+        raise typer.Exit(CHANGES_EXIT_STATUS)
+
+
+def apply(
+    paths: Paths,
+    server: Server,
+    token: Token,
+    ca_file: CaFile = None,
+    prune: Prune = False,
+    confirm_within: Annotated[
+        str | None, option("confirm-within", "Undo the change after this long, unless it is confirmed.", "5m")
+    ] = None,
+    message: Annotated[str | None, option("message", "Why, for the history.", "TEXT")] = None,
+    wait: Wait = 30,
+) -> None:
+    """Save all of these policies or none, and wait until the hosts have them."""
+    files = _read(paths)
+    client = Client(server, token, ca_file)
+    etags = {
+        review["name"]: review["etag"] for review in _show_review(client, files, prune) if review["etag"]
+    }
+    fields = {"prune": prune, "message": message, "confirm_within": confirm_within, "if_match": etags}
+    saved = _post(client, "/apply", files, **fields)
+    for policy in saved:
+        if policy["change"] != "unchanged":
+            revision = "" if policy["change"] == "deleted" else f" as revision {policy['revision']}"
+            print(f"{policy['name']}: {policy['change']}{revision}")
+        if policy["confirm_by"] and policy["change"] != "deleted":
+            print(
+                f"{policy['name']}: undone at {policy['confirm_by']}, unless: floodwall confirm {policy['name']}"
+            )
+    wait_for_hosts(client, [policy["name"] for policy in saved if policy["change"] != "deleted"], wait)
+
+
+def confirm(
+    names: Annotated[list[str], typer.Argument(metavar="POLICY...")],
+    server: Server,
+    token: Token,
+    ca_file: CaFile = None,
+) -> None:
+    """Keep changes that were applied with --confirm-within."""
+    client = Client(server, token, ca_file)
+    for name in names:
+        saved = client.call("POST", f"/policies/{quote(name, safe='')}/confirm")
+        print(f"{name}: revision {saved['revision']} stays")
+
+
+def export(
+    server: Server,
+    token: Token,
+    ca_file: CaFile = None,
+    output: Annotated[Path | None, option("output", "Write NAME.yaml for each policy here.", "DIR")] = None,
+    everything: Annotated[bool, option("all", "Also the server's own blocks and incident rules.")] = False,
+) -> None:
+    """Print the server's policies as YAML, which apply takes back unchanged."""
+    from floodwall_policy.documents import dump_policy, validate_policy
+
+    client = Client(server, token, ca_file)
+    names = [item["name"] for item in client.items("/policies")]
+    texts = {
+        name: dump_policy(validate_policy(client.call("GET", f"/policies/{name}")))
+        for name in names
+        if everything or not name.startswith(_SERVER_PREFIX)
+    }
+    if output is None:
+        print("---\n".join(texts.values()), end="")
+        return
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            (output / f"{name}.yaml").write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise CommandError(f"cannot write {error.filename}: {error.strerror}") from None

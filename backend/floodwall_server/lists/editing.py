@@ -1,0 +1,50 @@
+"""Changes to a list's base. Each runs under the list's lock, and wakes the hosts."""
+
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.address_list import ListBase
+from floodwall_policy.list_reader import ReadList
+
+from ..audit.service import audit
+from ..auth.access import Actor
+from ..core.bus import SNAPSHOTS, notify
+from ..core.database import lock, now
+from ..core.problems import not_found
+from .tables import NamedList
+
+
+async def find_locked(session: AsyncSession, name: str) -> NamedList | None:
+    await lock(session, f"list {name}")
+    return await session.get(NamedList, name, populate_existing=True)
+
+
+async def get_locked(session: AsyncSession, name: str) -> NamedList:
+    if stored := await find_locked(session, name):
+        return stored
+    raise not_found("list", name)
+
+
+def create(session: AsyncSession, actor: Actor, name: str) -> NamedList:
+    stored = NamedList(name=name, description=None, feed=None)
+    _set_base(stored, ReadList(ListBase.of(()), 0, []))
+    session.add(stored)
+    audit(session, actor, "list.create", name)
+    return stored
+
+
+async def replace_base(session: AsyncSession, actor: Actor, stored: NamedList, reading: ReadList) -> None:
+    if stored.digest == reading.base.digest:
+        return
+    before = {"ipv4": stored.ipv4, "ipv6": stored.ipv6}
+    _set_base(stored, reading)
+    after = {"ipv4": stored.ipv4, "ipv6": stored.ipv6}
+    audit(session, actor, "list.replace", stored.name, before=before, after=after)
+    await notify(session, SNAPSHOTS)
+
+
+def _set_base(stored: NamedList, reading: ReadList) -> None:
+    base = reading.base
+    stored.data, stored.digest = bytes(base.data), base.digest
+    stored.ipv4, stored.ipv6 = base.counts[4], base.counts[6]
+    stored.entries_read, stored.reader_warnings = reading.entries, reading.warnings
+    stored.changed_at = now()

@@ -1,0 +1,128 @@
+from datetime import datetime
+from typing import Annotated, Self
+
+from httpx import URL, InvalidURL
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from floodwall_policy import limits
+from floodwall_policy.addresses import format_span, parse_span
+from floodwall_policy.values import Description, parse_duration
+
+from ..core.schemas import Duration, Input, Output
+from .tables import EntryKind
+
+_SHORTEST_REFRESH = 60
+
+Entry = Annotated[str, AfterValidator(lambda text: format_span(parse_span(text.strip())))]
+
+
+class FeedInput(Input):
+    url: str = Field(max_length=2000, examples=["https://lists.example.net/drop.txt"])
+    every: Duration = "1h"
+
+    @field_validator("url")
+    @classmethod
+    def _is_web_address(cls, text: str) -> str:
+        try:
+            url = URL(text.strip())
+            if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
+                return str(url)
+        except (InvalidURL, ValueError):
+            pass
+        raise ValueError("give an http or https URL")
+
+    @field_validator("every")
+    @classmethod
+    def _is_polite(cls, every: str) -> str:
+        if parse_duration(every) < _SHORTEST_REFRESH:
+            raise ValueError("a feed is refreshed at most once a minute")
+        return every
+
+
+class ListInput(Input):
+    """Give one of `entries`, `text` and `feed`. With none, the list keeps what it holds, or starts empty."""
+
+    description: Description | None = None
+    entries: list[str] | None = Field(default=None, examples=[["192.0.2.0/24", "2001:db8::1"]])
+    text: str | None = Field(default=None, description="A list in any of the shapes that an upload may have.")
+    feed: FeedInput | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if sum(source is not None for source in (self.entries, self.text, self.feed)) > 1:
+            raise ValueError("give only one of entries, text and feed")
+        return self
+
+
+class Held(Output):
+    digest: str
+    entries: int
+
+
+class FeedView(Output):
+    url: str = Field(description="Only an admin sees more than the host, since a URL may hold a key.")
+    every: str
+    due_at: datetime
+    checked_at: datetime
+    good_at: datetime = Field(description="When the publisher last gave, or vouched for, the copy in force.")
+    error: str | None = Field(description="Why the last reply is not in force.")
+    held: Held | None = Field(description="A reply whose size changed sharply, and that waits for review.")
+
+
+class ListSummary(Output):
+    name: str
+    description: str | None
+    ipv4: int = Field(description="Merged IPv4 ranges in the base.")
+    ipv6: int
+    added: int = Field(description="Entries that were added to the base one by one.")
+    removed: int
+    changed_at: datetime
+    used_by: list[str]
+    feed: FeedView | None
+
+
+class ListReading(Output):
+    """What was read from a text."""
+
+    entries_read: int
+    ipv4: int
+    ipv6: int
+    sample: list[str] = Field(description="The first merged ranges.")
+    warnings: list[str]
+
+
+class ListDetail(ListSummary, ListReading):
+    pass
+
+
+class EntryView(Output):
+    kind: EntryKind
+    value: str
+    expires_at: datetime | None
+    comment: str | None
+    author: str
+    created_at: datetime
+
+
+class EntryChange(Input):
+    add: list[Entry] = Field(default=[], max_length=limits.LIST_OVERLAY_ENTRIES, examples=[["203.0.113.9"]])
+    remove: list[Entry] = Field(default=[], max_length=1000, examples=[[]])
+    expires_in: Duration | None = Field(default=None, description="The change undoes itself after this.")
+    comment: Description | None = None
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not self.add and not self.remove:
+            raise ValueError("give at least one entry under add or remove")
+        return self
+
+
+class EntryResult(Output):
+    added: int = Field(description="Entries that the overlay now adds.")
+    removed: int
+    expires_at: datetime | None
+    warnings: list[str]
+
+
+class HeldDecision(Input):
+    digest: str = Field(max_length=64, description="That of the held reply, so that no later one slips in.")

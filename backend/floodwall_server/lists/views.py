@@ -1,0 +1,91 @@
+"""Lists as the API shows them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+
+from httpx import URL
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.address_list import ListBase
+from floodwall_policy.addresses import format_span, parse_span
+from floodwall_policy.list_reader import ReadList
+from floodwall_policy.list_warnings import list_warnings
+
+from ..auth.access import Principal
+from ..hosts.presence import load_hosts
+from ..policies.tables import PolicyHead, Revision
+from ..settings.management import MANAGEMENT_NETWORKS
+from .schemas import FeedView, Held, ListDetail, ListReading, ListSummary
+from .service import current_base, overlay_counts
+from .tables import Feed, NamedList
+
+_SAMPLE_RANGES = 50
+
+
+def without_secrets(url: str) -> str:
+    parsed = URL(url)
+    return f"{parsed.scheme}://{parsed.netloc.decode()}/…"
+
+
+def _feed_view(feed: Feed, reader: Principal) -> FeedView:
+    return FeedView(
+        url=feed.url if reader.may("admin") else without_secrets(feed.url),
+        every=feed.every,
+        due_at=feed.due_at,
+        checked_at=feed.checked_at,
+        good_at=feed.good_at,
+        error=feed.error,
+        held=Held(digest=feed.held_digest, entries=feed.held_entries or 0) if feed.held_digest else None,
+    )
+
+
+async def summaries(
+    session: AsyncSession, reader: Principal, lists: Sequence[NamedList]
+) -> list[ListSummary]:
+    counts = await overlay_counts(session, (stored.name for stored in lists))
+    current = select(Revision.policy, Revision.lists).join(PolicyHead, PolicyHead.revision_id == Revision.id)
+    uses = (await session.execute(current.order_by(Revision.policy))).all()
+    return [
+        ListSummary(
+            name=stored.name,
+            description=stored.description,
+            ipv4=stored.ipv4,
+            ipv6=stored.ipv6,
+            added=counts[stored.name, "added"],
+            removed=counts[stored.name, "removed"],
+            changed_at=stored.changed_at,
+            used_by=[policy for policy, names in uses if stored.name in names],
+            feed=_feed_view(stored.feed, reader) if stored.feed else None,
+        )
+        for stored in lists
+    ]
+
+
+async def fleet_warnings(session: AsyncSession, base: ListBase) -> list[str]:
+    fleet = {}
+    for host in await load_hosts(session):
+        for address in host.summary.lifelines.addresses:
+            # What one agent sends must not break the page for all.
+            with suppress(ValueError):
+                fleet[format_span(parse_span(address))] = host.name
+    return list_warnings(base, (await MANAGEMENT_NETWORKS.get(session)).networks, fleet)
+
+
+async def reading_view(session: AsyncSession, reading: ReadList) -> ListReading:
+    base = reading.base
+    return ListReading(
+        entries_read=reading.entries,
+        ipv4=base.counts[4],
+        ipv6=base.counts[6],
+        sample=[format_span(span) for span in islice(base.spans(), _SAMPLE_RANGES)],
+        warnings=reading.warnings + await fleet_warnings(session, base),
+    )
+
+
+async def detail(session: AsyncSession, reader: Principal, stored: NamedList) -> ListDetail:
+    (summary,) = await summaries(session, reader, [stored])
+    base = await current_base(session, stored.name, stored.digest)
+    reading = await reading_view(session, ReadList(base, stored.entries_read, stored.reader_warnings))
+    return ListDetail(**dict(summary) | dict(reading))

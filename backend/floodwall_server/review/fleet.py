@@ -1,0 +1,75 @@
+"""What a draft is tried against: the saved policies, the lists, and what each host has said of itself."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.errors import DocumentError
+from floodwall_policy.failsafes import failsafe_rules
+from floodwall_policy.matcher import Lists
+from floodwall_policy.model import Policy
+from floodwall_policy.plan import InterfaceFindings, Plan
+from floodwall_policy.planner import plan_interface
+from floodwall_policy.received import lenient_policy
+from floodwall_policy.walk import WalkRule
+
+from ..core.database import now
+from ..hosts.presence import HostView, load_hosts
+from ..hosts.tables import Host, HostStatus
+from ..lists import service as list_service
+from ..policies.queries import current_policies
+from ..settings.management import MANAGEMENT_NETWORKS
+
+
+@dataclass
+class KnownHost:
+    view: HostView
+    interfaces: list[InterfaceFindings]
+    local_policy: Policy | None
+
+    def policies(self, policies: Mapping[str, Policy]) -> list[Policy]:
+        selected = [policy for policy in policies.values() if policy.selects(self.view.all_labels)]
+        return [*selected, self.local_policy] if self.local_policy else selected
+
+
+@dataclass
+class Fleet:
+    saved: dict[str, Policy]
+    hosts: list[KnownHost]
+    lists: Lists
+    failsafes: list[WalkRule]
+
+    def plan(self, policies: Iterable[Policy], findings: InterfaceFindings) -> Plan:
+        sizes = {name: len(entries) for name, entries in self.lists.items()}
+        return plan_interface(policies, findings, now(), failsafes=self.failsafes, list_sizes=sizes)
+
+
+async def load_fleet(
+    session: AsyncSession, drafts: Iterable[Policy], *conditions: ColumnElement[bool]
+) -> Fleet:
+    saved = {policy.name: policy for policy in await current_policies(session)}
+    # Only these two parts of a status, since its rules may be thousands.
+    parts = select(Host.id, HostStatus.status["interfaces"], HostStatus.status["local_policy"])
+    rows = await session.execute(parts.join(HostStatus).where(*conditions))
+    reported = {host_id: (interfaces, local) for host_id, interfaces, local in rows}
+    hosts = []
+    for view in await load_hosts(session, *conditions):
+        interfaces, local = reported.get(view.id, (None, None))
+        findings = [InterfaceFindings.model_validate(found) for found in interfaces or ()]
+        hosts.append(KnownHost(view, findings, _local_policy(local)))
+    names = {name for policy in (*saved.values(), *drafts) for name in policy.lists}
+    failsafes = failsafe_rules(management_networks=(await MANAGEMENT_NETWORKS.get(session)).networks)
+    return Fleet(saved, hosts, await list_service.load(session, names), failsafes)
+
+
+def _local_policy(document: dict[str, Any] | None) -> Policy | None:
+    """Without the rules that name a list, since a host's own lists stay on the host."""
+    with suppress(DocumentError):
+        if document:
+            policy = lenient_policy(document)
+            return policy.model_copy(update={"rules": [rule for rule in policy.rules if not rule.lists]})
+    return None

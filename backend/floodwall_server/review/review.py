@@ -1,0 +1,137 @@
+"""What saving some drafts would do to the fleet."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from floodwall_policy.lifelines import lifeline_packets
+from floodwall_policy.lint import lint
+from floodwall_policy.matcher import judge
+from floodwall_policy.model import Policy
+from floodwall_policy.plan import Placement, Plan
+from floodwall_policy.sieve import Sieve
+from floodwall_policy.walk import build_walk, inactive_state
+
+from ..core.database import now
+from ..policies.service import Change
+from .fleet import Fleet, KnownHost
+from .schemas import HostKind, PlacedRule, PolicyReview, ReviewWarning, WarningKind
+
+_MOST_WARNINGS = 200
+
+# A warning without its hosts: its kind, its rule and its message.
+Concern = tuple[WarningKind, str | None, str]
+
+
+class Reviewer:
+    """Most hosts are alike, so each plan and each walk is made once for all that share it."""
+
+    def __init__(self, fleet: Fleet, after: Mapping[str, Policy]) -> None:
+        self._fleet, self._after = fleet, after
+        self._plans: dict[object, Plan] = {}
+        self._sieves: dict[object, Sieve] = {}
+
+    def review(self, name: str, etag: str | None) -> PolicyReview:
+        old, new = self._fleet.saved.get(name), self._after.get(name)
+        had, has = ([h for h in self._fleet.hosts if p and p.selects(h.view.all_labels)] for p in (old, new))
+        reached = [host.view.name for host in has]
+        leaving = [host for host in had if not (new and new.selects(host.view.all_labels))]
+        kinds = self._kinds(name, has)
+
+        concerns: defaultdict[Concern, list[str]] = defaultdict(list)
+        for host in (*has, *leaving):
+            for concern in dict.fromkeys(self._lockouts(name, host)):
+                concerns[concern].append(host.view.name)
+        for kind in kinds:
+            for rule in kind.rules:
+                if rule.state == "failed":
+                    concerns["cannot_place", rule.name, f"on {kind.interface}, {rule.reason}"] += kind.hosts
+        concerns |= {concern: [] for concern in (self._lint(new, has) if new else ())}
+        warnings = [
+            ReviewWarning(kind=kind, rule=rule, message=message, hosts=hosts)
+            for (kind, rule, message), hosts in list(concerns.items())[:_MOST_WARNINGS]
+        ]
+        return PolicyReview(
+            name=name,
+            change=_change(old, new),
+            etag=etag,
+            hosts=reached,
+            leaving_hosts=[host.view.name for host in leaving],
+            kinds=kinds,
+            warnings=warnings,
+        )
+
+    def _kinds(self, name: str, hosts: list[KnownHost]) -> list[HostKind]:
+        by_plan: defaultdict[object, list[str]] = defaultdict(list)
+        for host in hosts:
+            policies = host.policies(self._after)
+            for findings in host.interfaces:
+                key = (tuple(map(id, policies)), findings.model_dump_json())
+                if key not in self._plans:
+                    self._plans[key] = self._fleet.plan(policies, findings)
+                by_plan[key].append(host.view.name)
+        alike: defaultdict[tuple[str, tuple[Placement, ...], str | None], list[str]] = defaultdict(list)
+        for key, names in by_plan.items():
+            plan = self._plans[key]
+            if own := tuple(placement for placement in plan.placements if placement.policy == name):
+                alike[plan.interface, own, plan.blocked] += names
+        return [
+            HostKind(
+                hosts=sorted(names),
+                interface=interface,
+                rules=[PlacedRule.model_validate(placement) for placement in placements],
+                blocked=blocked,
+            )
+            for (interface, placements, blocked), names in alike.items()
+        ]
+
+    def _sieve(self, policies: list[Policy], interface: str | None) -> Sieve:
+        key = (tuple(map(id, policies)), interface)
+        if key not in self._sieves:
+            self._sieves[key] = Sieve([*self._fleet.failsafes, *build_walk(policies, now(), interface)])
+        return self._sieves[key]
+
+    def _lockouts(self, name: str, host: KnownHost) -> Iterator[Concern]:
+        """A lifeline is cut by one of the policy's rules, or by another's once this one no longer passes it."""
+        interfaces: list[str | None] = [findings.name for findings in host.interfaces]
+        for what, packet in lifeline_packets(host.view.summary.lifelines):
+            for interface in interfaces or [None]:
+                before, after = (
+                    judge(
+                        self._sieve(host.policies(policies), interface).candidates(packet),
+                        packet,
+                        self._fleet.lists,
+                    )
+                    for policies in (self._fleet.saved, self._after)
+                )
+                if after.verdict != "drop" or after.rule is None:
+                    continue
+                if after.rule.policy == name:
+                    yield "lockout", after.rule.name, f"it cuts {what}"
+                elif before.verdict != "drop" and before.rule and before.rule.policy == name:
+                    yield "lockout", None, f"without rule {before.rule.name}, {after.rule.key} cuts {what}"
+
+    def _lint(self, policy: Policy, hosts: list[KnownHost]) -> Iterator[Concern]:
+        if not hosts:
+            wanted = ", ".join(f"{key}={value}" for key, value in (policy.hosts or {}).items())
+            yield "no_hosts", None, f"no host carries {wanted}" if wanted else "no host is enrolled yet"
+        protected = {findings.name for host in hosts for findings in host.interfaces}
+        if protected and policy.interfaces and not protected.intersection(policy.interfaces):
+            yield "no_hosts", None, f"none of its hosts protects {' or '.join(policy.interfaces)}"
+        for rule in policy.rules:
+            if inactive_state(rule, now()) == "expired":
+                yield "expired", rule.name, "it has expired, so it does nothing"
+        # Another policy shadows a rule only if it is wherever this one is.
+        around = [
+            other
+            for other in self._after.values()
+            if other is policy or (other.selects(policy.hosts or {}) and other.interfaces is None)
+        ]
+        for finding in lint(build_walk(around, now())):
+            if finding.rule.policy == policy.name:
+                yield finding.kind, finding.rule.name, finding.message
+
+
+def _change(old: Policy | None, new: Policy | None) -> Change:
+    if old is None or new is None:
+        return "deleted" if old else "created"
+    return "unchanged" if old.document() == new.document() else "updated"

@@ -1,0 +1,96 @@
+"""Questions about a draft. None of them changes anything."""
+
+import asyncio
+
+from fastapi import Request
+
+from floodwall_policy.documents import read_policies, with_lines
+from floodwall_policy.errors import DocumentError
+
+from ..auth.access import Viewer
+from ..core.dependencies import Db
+from ..core.problems import FieldError, invalid
+from ..hosts.presence import load_status
+from ..hosts.tables import Host
+from ..policies.checks import check_policy
+from ..policies.examples import POLICY
+from ..policies.queries import SERVER_PREFIX, all_heads
+from ..routing import api_router
+from .fleet import load_fleet
+from .review import Reviewer
+from .schemas import Checked, Review, ReviewRequest, Trace, TraceRequest
+from .trace import trace
+
+router = api_router("review")
+
+_ANY_TEXT = {
+    "requestBody": {
+        "required": True,
+        "content": {
+            "application/json": {"schema": {}, "example": POLICY},
+            "application/yaml": {"schema": {"type": "string"}},
+        },
+    }
+}
+
+
+def _failed(error: DocumentError) -> Checked:
+    errors = [FieldError(field=p.field, message=p.message, line=p.line) for p in error.problems]
+    return Checked(document=None, errors=errors)
+
+
+@router.post("/check", openapi_extra=_ANY_TEXT)
+async def check_document(_: Viewer, db: Db, request: Request) -> Checked:
+    """Check a policy in YAML or JSON as a save would. Errors are the answer here, so it is 200 with them too."""
+    text = await request.body()
+    try:
+        policy, *more = await asyncio.to_thread(read_policies, text)
+    except DocumentError as error:
+        return _failed(error)
+    if more:
+        return Checked(document=None, errors=[FieldError(field="", message="give one policy, not several")])
+    try:
+        await check_policy(db, policy)
+    except DocumentError as error:
+        return _failed(DocumentError(await asyncio.to_thread(with_lines, error.problems, text)))
+    return Checked(document=policy.document(), errors=[])
+
+
+@router.post("/review")
+async def review_policies(_: Viewer, db: Db, body: ReviewRequest) -> Review:
+    """What `/apply` would change: the hosts reached, each rule's layer on each kind of host, and warnings."""
+    drafts = {}
+    for index, policy in enumerate(body.policies):
+        if policy.name in drafts:
+            raise invalid(f"policies[{index}].name", f"two documents are named {policy.name!r}")
+        drafts[policy.name] = policy
+        try:
+            await check_policy(db, policy)
+        except DocumentError as error:
+            raise error.within("policies", index) from None
+    # Read first, so that a save in between makes the ETag stale and never the review.
+    etags = {head.name: head.revision.etag for head in await all_heads(db)}
+    fleet = await load_fleet(db, body.policies)
+    pruned = [n for n in fleet.saved if body.prune and n not in drafts and not n.startswith(SERVER_PREFIX)]
+    reviewer = Reviewer(fleet, {name: p for name, p in fleet.saved.items() if name not in pruned} | drafts)
+    reviews = await asyncio.to_thread(lambda: [reviewer.review(n, etags.get(n)) for n in (*drafts, *pruned)])
+    return Review(policies=reviews)
+
+
+@router.post("/trace")
+async def trace_packet(_: Viewer, db: Db, body: TraceRequest) -> Trace:
+    """What happens to this packet on this host: the rule, the list entry and the layer."""
+    fleet = await load_fleet(db, [body.draft] if body.draft else [], Host.name == body.host)
+    if not fleet.hosts:
+        raise invalid("host", f"there is no host {body.host!r}")
+    if body.draft and (unknown := sorted(body.draft.lists - fleet.lists.keys())):
+        raise invalid("draft", f"there is no list {unknown[0]!r}: create it first")
+    (host,) = fleet.hosts
+    status = await load_status(db, host.view.id)
+    current = {outcome.name for outcome in host.view.summary.policies if outcome.in_force == outcome.revision}
+    reported = {
+        (rule.interface, f"{rule.policy}/{rule.name}"): rule.layer
+        for rule in (status.rules if status else ())
+        if rule.policy in current
+    }
+    return await asyncio.to_thread(trace, fleet, host, body, reported)

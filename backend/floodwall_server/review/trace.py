@@ -1,0 +1,121 @@
+"""What happens to one packet on one host."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from floodwall_policy.addresses import format_span
+from floodwall_policy.matcher import Lists, judge, matches
+from floodwall_policy.model import LayerName, Policy, Verdict
+from floodwall_policy.packet import Packet
+from floodwall_policy.packet_spec import PacketSpec
+from floodwall_policy.walk import WalkRule, build_walk
+
+from ..core.database import now
+from ..core.problems import invalid
+from .fleet import Fleet, KnownHost
+from .schemas import ListHit, Trace, TraceRequest, TraceStep
+
+_SIDES: tuple[Literal["src", "dst"], ...] = ("src", "dst")
+_VERBS: dict[Verdict, str] = {
+    "pass": "passes it",
+    "drop": "drops it",
+    "syn_cookie": "answers it with a cookie",
+}
+
+
+def trace(
+    fleet: Fleet, host: KnownHost, request: TraceRequest, reported: Mapping[tuple[str, str], LayerName | None]
+) -> Trace:
+    """`reported` has the layer that the host gave each rule key on each interface, which beats a forecast."""
+    findings = next((f for f in host.interfaces if request.interface in (None, f.name)), None)
+    if request.interface and host.interfaces and findings is None:
+        protected = ", ".join(found.name for found in host.interfaces)
+        raise invalid("interface", f"host {request.host} protects only {protected}")
+    interface = findings.name if findings else request.interface
+    drafts: dict[str, Policy] = {request.draft.name: request.draft} if request.draft else {}
+    policies = host.policies(fleet.saved | drafts)
+    packet = _addressed(request.packet, host).packet()
+
+    layers: dict[str, LayerName | None] = {}
+    if findings:
+        plan = fleet.plan(policies, findings)
+        layers = {rule.key: next(iter(plan.layers), None) for rule in fleet.failsafes}
+        layers |= {f"{placement.policy}/{placement.name}": placement.layer for placement in plan.placements}
+        if not drafts:
+            layers |= {key: layer for (name, key), layer in reported.items() if name == interface}
+    walk = [*fleet.failsafes, *build_walk(policies, now(), interface)]
+    failed = {key for key, layer in layers.items() if layer is None}
+    outcome = judge((rule for rule in walk if rule.key not in failed), packet, fleet.lists)
+
+    notes = list(_host_notes(host))
+    notes += (
+        f"{rule.key} matches it, but is not in force on this host"
+        for rule in walk
+        if rule.key in failed and matches(rule, packet, fleet.lists)
+    )
+    notes += (
+        f"{rule.key} drops such packets above its rate"
+        for rule in outcome.matched
+        if rule.action == "rate_limit" and not rule.observe
+    )
+    steps = {rule.key: _step(rule, layers.get(rule.key), packet, fleet.lists) for rule in outcome.matched}
+    decider = steps[outcome.rule.key] if outcome.rule else None
+    return Trace(
+        verdict=outcome.verdict,
+        explanation=_explain(outcome.verdict, decider),
+        decided_by=decider,
+        matched=list(steps.values()),
+        interface=interface,
+        packet=PacketSpec.of(packet),
+        notes=notes,
+    )
+
+
+def _addressed(spec: PacketSpec, host: KnownHost) -> PacketSpec:
+    """A packet without a destination is for the host itself."""
+    family = spec.packet().family
+    for address in host.view.summary.lifelines.addresses if spec.dst is None else ():
+        try:
+            if PacketSpec(dst=address).packet().family == family:
+                return spec.model_copy(update={"dst": address.strip()})
+        except ValueError:
+            continue
+    return spec
+
+
+def _host_notes(host: KnownHost) -> Iterator[str]:
+    if not host.view.connected:
+        yield "the host is not reporting, so it may hold older policies"
+    if host.view.summary.off:
+        yield "filtering is switched off on this host, so every packet passes there"
+    for outcome in host.view.summary.policies:
+        if outcome.in_force != outcome.revision:
+            yield f"the host does not hold revision {outcome.revision} of {outcome.name}"
+
+
+def _step(rule: WalkRule, layer: LayerName | None, packet: Packet, lists: Lists) -> TraceStep:
+    hits = [
+        ListHit(field=side, list=name, entry=format_span(entry))
+        for side in _SIDES
+        if (addresses := getattr(rule.condition, side))
+        for name in addresses.lists
+        if (entry := lists[name].find(packet.family, getattr(packet, side)))
+    ]
+    policy = None if rule.failsafe else rule.policy
+    return TraceStep(
+        policy=policy,
+        rule=rule.name,
+        action=rule.action,
+        observing=rule.observe,
+        layer=layer,
+        list_entries=hits,
+    )
+
+
+def _explain(verdict: Verdict, step: TraceStep | None) -> str:
+    if step is None:
+        return "no rule stops it, so it goes on to the host and its own firewall"
+    who = f"{step.policy}/{step.rule}" if step.policy else f"the {step.rule} failsafe"
+    where = f" on {step.layer}" if step.layer else ""
+    why = ", ".join(f"@{hit.list} holds {hit.entry}" for hit in step.list_entries)
+    return f"{who} {_VERBS[verdict]}{where}" + (f": {why}" if why else "")
