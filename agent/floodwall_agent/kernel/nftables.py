@@ -50,7 +50,8 @@ def netfilter_socket() -> socket.socket:
 
 
 class Nftables:
-    def __init__(self) -> None:
+    def __init__(self, *, terse: bool = True) -> None:
+        """`terse` listings leave out the elements of named sets."""
         module = _load_module()
         # libnftables ends the whole process when it cannot open its socket.
         netfilter_socket().close()
@@ -59,13 +60,13 @@ class Nftables:
         except OSError as error:
             raise NftablesError(f"{error}: {_INSTALL}") from error
         self._library.set_json_output(True)
-        self._library.set_terse_output(True)
+        self._library.set_terse_output(terse)
 
     def run(self, commands: Sequence[Json]) -> list[Json]:
         """Run libnftables-json(5) commands as one transaction, and give what they list.
 
-        Listings leave out the elements of named sets. Adding or deleting an element reads every interval set
-        in the namespace, so give a set its elements as it is added.
+        Adding or deleting an element reads every interval set in the namespace, so give a set its elements
+        as it is added.
         """
         if not commands:
             return []
