@@ -45,7 +45,7 @@ def replay(
     for rule in result["rules"]:
         print(rule["name"].ljust(width), *(f"{dict(rule)[column]:>12,}" for column in columns))
     print(
-        f"{result['dropped']:,} of {result['packets']:,} packets dropped, {result['malformed']:,} as malformed"
+        f"{result['dropped']:,} of {result['packets']:,} packets dropped ({result['malformed']:,} malformed)"
     )
 
 

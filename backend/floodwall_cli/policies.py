@@ -80,9 +80,7 @@ def apply(
             revision = "" if policy["change"] == "deleted" else f" as revision {policy['revision']}"
             print(f"{policy['name']}: {policy['change']}{revision}")
         if policy["confirm_by"] and policy["change"] != "deleted":
-            print(
-                f"{policy['name']}: undone at {policy['confirm_by']}, unless: floodwall confirm {policy['name']}"
-            )
+            print(f"to keep it past {policy['confirm_by']}, run: floodwall confirm {policy['name']}")
     wait_for_hosts(client, [policy["name"] for policy in saved if policy["change"] != "deleted"], wait)
 
 

@@ -19,7 +19,7 @@ _IPV6_BASE = 1 << 128
 
 
 class _Table(NamedTuple):
-    """One field's values, cut at `edges`. For each stretch, `sets` has a bit for every rule that allows it."""
+    """One field's values, cut at `edges`. For each stretch, `sets` has a bit for each rule that allows it."""
 
     value_of: Callable[[Packet], int | None]
     ranges_of: Callable[[Condition], Ranges | None]

@@ -65,7 +65,7 @@ class Reviewer:
         for host in hosts:
             policies = host.policies(self._after)
             for findings in host.interfaces:
-                key = (tuple(map(id, policies)), findings.model_dump_json())
+                key: object = (tuple(map(id, policies)), findings.model_dump_json())
                 if key not in self._plans:
                     self._plans[key] = self._fleet.plan(policies, findings)
                 by_plan[key].append(host.view.name)
@@ -91,7 +91,7 @@ class Reviewer:
         return self._sieves[key]
 
     def _lockouts(self, name: str, host: KnownHost) -> Iterator[Concern]:
-        """A lifeline is cut by one of the policy's rules, or by another's once this one no longer passes it."""
+        """A lifeline is cut by a rule of this policy, or of another once this one stops passing it."""
         interfaces: list[str | None] = [findings.name for findings in host.interfaces]
         for what, packet in lifeline_packets(host.view.summary.lifelines):
             for interface in interfaces or [None]:

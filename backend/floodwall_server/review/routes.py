@@ -41,7 +41,7 @@ def _failed(error: DocumentError) -> Checked:
 
 @router.post("/check", openapi_extra=_ANY_TEXT)
 async def check_document(_: Viewer, db: Db, request: Request) -> Checked:
-    """Check a policy in YAML or JSON as a save would. Errors are the answer here, so it is 200 with them too."""
+    """Check a policy in YAML or JSON as a save would. It answers 200 with errors too."""
     text = await request.body()
     try:
         policy, *more = await asyncio.to_thread(read_policies, text)
