@@ -1,5 +1,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
+from pathlib import Path
 
 from fastapi import FastAPI
 
@@ -8,9 +10,12 @@ from .core.problems import answer_errors_with_problems
 from .core.runtime import Runtime
 from .domains import API_ROUTERS, ROOT_ROUTERS, TASKS
 from .health import VERSION
+from .web.description import describe
+from .web.headers import SecurityHeaders
+from .web.pages import STATIC, Dashboard
 
 
-def create_app(config: Config) -> FastAPI:
+def create_app(config: Config, static: Path = STATIC) -> FastAPI:
     """One replica. It touches the database only once it is started."""
 
     @asynccontextmanager
@@ -33,4 +38,7 @@ def create_app(config: Config) -> FastAPI:
         app.include_router(router, prefix=API_PREFIX)
     for router in ROOT_ROUTERS:
         app.include_router(router)
+    app.router.default = Dashboard(static)
+    app.add_middleware(SecurityHeaders)
+    app.openapi = cache(lambda: describe(app))  # type: ignore[method-assign]
     return app

@@ -1,16 +1,23 @@
 """The route class of the whole API: it checks the caller first, and only then reads a bounded body."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
 from fastapi.dependencies.models import Dependant
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 
+from floodwall_policy.documents import with_lines
+from floodwall_policy.errors import DocumentError
+
 from .auth.access import ROLES, Needs
-from .core.bodies import BODY_BYTES, bounded, with_parsed_body
+from .core.bodies import BODY_BYTES, OPEN_BODY_BYTES, bounded, is_json, with_parsed_body
+from .core.problems import Problem, as_document_error
 
 F = TypeVar("F", bound=Callable[..., Any])
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _body_limits: dict[Callable[..., Any], int] = {}
 
@@ -32,21 +39,38 @@ def _needs(dependant: Dependant) -> Iterator[Needs]:
         yield from _needs(dependency)
 
 
+async def _handle_document(handle: Handler, request: Request) -> Response:
+    parsed = await with_parsed_body(request)
+    try:
+        return await handle(parsed)
+    except (RequestValidationError, DocumentError) as error:
+        if not parsed.yaml:
+            raise
+        found = error if isinstance(error, DocumentError) else as_document_error(error)
+        raise DocumentError(await asyncio.to_thread(with_lines, found.problems, parsed.yaml)) from None
+
+
 class ApiRoute(APIRoute):
     @property
     def needs(self) -> Needs | None:
         return max(_needs(self.dependant), key=lambda needs: ROLES.index(needs.role), default=None)
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle, needs = super().get_route_handler(), self.needs
-        limit = _body_limits.get(self.endpoint, BODY_BYTES)
-        takes_document = self.body_field is not None and self.body_field.field_info.annotation is not bytes
+    @property
+    def takes_document(self) -> bool:
+        return self.body_field is not None and self.body_field.field_info.annotation is not bytes
+
+    def get_route_handler(self) -> Handler:
+        handle, needs, takes_document = super().get_route_handler(), self.needs, self.takes_document
+        limit = _body_limits.get(self.endpoint, BODY_BYTES if needs else OPEN_BODY_BYTES)
 
         async def guarded(request: Request) -> Response:
             if needs:
                 await needs.admit(request)
+            elif takes_document and not is_json(request):
+                # A form on another site can send any other type, and so could sign a browser in.
+                raise Problem(415, "send the body with Content-Type: application/json")
             request = bounded(request, limit)
-            return await handle(await with_parsed_body(request) if takes_document else request)
+            return await (_handle_document(handle, request) if takes_document else handle(request))
 
         return guarded
 

@@ -4,11 +4,11 @@ from sqlalchemy import delete, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from ..audit.service import audit
-from ..core.database import lock
 from ..core.schemas import from_now
 from .access import SYSTEM
 from .secrets import digest_of, new_secret
 from .tables import Token, User
+from .users import find_user
 
 ADMIN = "admin"
 SETUP_LINK_LIFETIME = "24h"
@@ -16,8 +16,7 @@ _TOKEN_NAME = "--admin-token"
 
 
 async def _admin(session: AsyncSession) -> User:
-    await lock(session, "users")
-    user = await session.scalar(select(User).where(User.name == ADMIN))
+    user = await find_user(session, ADMIN)
     if user is None or user.role != "admin":
         user = user or User(name=ADMIN)
         user.role = "admin"
@@ -38,8 +37,7 @@ async def install_admin_token(session: AsyncSession, secret: str) -> None:
 
 async def new_setup_token(session: AsyncSession, *, always: bool = False) -> str | None:
     """A one-time secret that sets the admin's password, unless some admin can sign in already."""
-    can_sign_in = select(User.id).where(User.role == "admin", User.password_hash.is_not(None))
-    if not always and await session.scalar(can_sign_in.limit(1)):
+    if not always and await session.scalar(select(User.some_admin_can_sign_in())):
         return None
     secret, user = new_secret("fws"), await _admin(session)
     session.add(

@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ARRAY, ForeignKey, Identity, Text, func
+from sqlalchemy import ARRAY, Exists, ForeignKey, Identity, Text, exists, func
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ..core.database import Base
@@ -18,6 +18,14 @@ class User(Base):
     role: Mapped[Role] = mapped_column(Text)
     password_hash: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(server_default=func.now())
+
+    @property
+    def has_password(self) -> bool:
+        return self.password_hash is not None
+
+    @classmethod
+    def some_admin_can_sign_in(cls) -> Exists:
+        return exists().where(cls.role == "admin", cls.password_hash.is_not(None))
 
 
 class Token(Base):
@@ -38,6 +46,10 @@ class Token(Base):
     used_at: Mapped[datetime | None]
 
     user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
+
+    @property
+    def user_name(self) -> str:
+        return self.user.name
 
 
 class SignInAttempt(Base):

@@ -67,11 +67,12 @@ class Bus:
             await listener.execute(f"LISTEN {_CHANNEL}")
             # Whatever was said while nobody listened is lost, so everyone looks now.
             for topic in list(self._subscriptions):
-                self._wake(topic, "")
+                self.wake(topic)
             async for notice in listener.notifies():
                 topic, _, payload = notice.payload.partition(" ")
-                self._wake(topic, payload)
+                self.wake(topic, payload)
 
-    def _wake(self, topic: str, payload: str) -> None:
+    def wake(self, topic: str, payload: str = "") -> None:
+        """Wake the subscribers on this replica alone."""
         for subscription in self._subscriptions.get(topic, ()):
             subscription.wake(payload)

@@ -1,13 +1,19 @@
 """Every error leaves the server as an RFC 9457 problem document."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from typing import cast
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
+from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from floodwall_policy.errors import DocumentError, problems_of
+from floodwall_policy.errors import Problem as DocumentProblem
 
 from .runtime import DATABASE_ERRORS, first_line
 
@@ -58,25 +64,35 @@ def invalid_fields(errors: Sequence[FieldError], status: int = 422) -> Problem:
     first = errors[0]
     more = f" (and {len(errors) - 1} more)" if len(errors) > 1 else ""
     detail = f"{first.field}: {first.message}" if first.field else first.message
+    if first.line:
+        detail = f"line {first.line}: {detail}"
     return Problem(status, detail + more, errors=errors[:_MOST_ERRORS])
 
 
-def field_path(location: Iterable[str | int]) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in location).lstrip(".")
+def as_document_error(error: RequestValidationError) -> DocumentError:
+    """Pydantic's errors as one for each field, whether that is in the body or is a parameter."""
+    in_body = [{**found, "loc": found["loc"][1:]} for found in error.errors() if found["loc"][0] == "body"]
+    if any(found["type"] == "missing" and not found["loc"] for found in in_body):
+        return DocumentError([DocumentProblem((), "the request needs a body, in JSON or YAML")])
+    parameters = [
+        DocumentProblem(tuple(found["loc"][1:]), found["msg"].removeprefix("Value error, "))
+        for found in error.errors()
+        if found["loc"][0] != "body"
+    ]
+    return DocumentError(parameters + problems_of(cast(list[ErrorDetails], in_body), error.body))
 
 
 def _as_problem(error: Exception) -> HTTPException:
     if isinstance(error, HTTPException):
         return error
     if isinstance(error, RequestValidationError):
+        error = as_document_error(error)
+    if isinstance(error, DocumentError):
         return invalid_fields(
-            [
-                FieldError(
-                    field=field_path(found["loc"][1:]), message=found["msg"].removeprefix("Value error, ")
-                )
-                for found in error.errors()
-            ]
+            [FieldError(field=p.field, message=p.message, line=p.line) for p in error.problems]
         )
+    if isinstance(error, ClientDisconnect):
+        return Problem(400, "the request was cut short")
     if isinstance(error, DATABASE_ERRORS):
         log.warning("a request failed for want of the database: %s", first_line(error))
         return Problem(503, "the database cannot be reached: try again shortly", headers={"Retry-After": "1"})
@@ -95,5 +111,12 @@ async def _respond(_: Request, error: Exception) -> Response:
 
 
 def answer_errors_with_problems(app: FastAPI) -> None:
-    for kind in (HTTPException, RequestValidationError, *DATABASE_ERRORS, Exception):
+    for kind in (
+        HTTPException,
+        RequestValidationError,
+        DocumentError,
+        ClientDisconnect,
+        *DATABASE_ERRORS,
+        Exception,
+    ):
         app.add_exception_handler(kind, _respond)

@@ -8,10 +8,14 @@ from fastapi import FastAPI
 from floodwall_policy.wire.base import MAX_MESSAGE_BYTES
 
 
-def http_server(app: FastAPI, tls: ssl.SSLContext | None = None) -> uvicorn.Server:
+def http_server(
+    app: FastAPI, tls: ssl.SSLContext | None = None, trusted_proxies: str = "127.0.0.1"
+) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         ssl_context_factory=(lambda *_: tls) if tls else None,
+        forwarded_allow_ips=trusted_proxies,
+        backlog=4096,
         log_config=None,
         access_log=False,
         server_header=False,

@@ -11,6 +11,7 @@ from ..core.database import Base
 
 # Every host carries this label, with its name as the value, so that a policy can select one host.
 HOST_LABEL = "floodwall/host"
+RESERVED_LABELS = "floodwall/"
 
 
 def selectable_labels(name: str, labels: dict[str, str]) -> dict[str, str]:
@@ -63,6 +64,8 @@ class HostStatus(Base):
     host_id: Mapped[int] = mapped_column(ForeignKey(Host.id, ondelete="CASCADE"), primary_key=True)
     time: Mapped[datetime]
     summary: Mapped[dict[str, Any]]
+    # Hosts of one kind place their rules alike, so a reader needs only one status of each kind.
+    placements_digest: Mapped[str]
     status: Mapped[dict[str, Any]] = mapped_column(deferred=True)
 
 

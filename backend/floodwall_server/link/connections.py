@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from time import monotonic
 from typing import Any, TypeVar
 from uuid import UUID, uuid4
 
@@ -14,6 +15,8 @@ from ..core.database import now
 from ..core.runtime import Runtime
 
 M = TypeVar("M", bound=Message)
+
+REPLACED = "another connection with this host's credential has taken over"
 
 _MOST_QUEUED = 64
 
@@ -28,6 +31,7 @@ class Connection:
     address: str | None
     id: UUID = field(default_factory=uuid4)
     connected_at: datetime = field(default_factory=now)
+    heard_at: float = field(default_factory=monotonic)
     snapshot_id: str | None = None
     closing: tuple[int, str] | None = None
     _snapshot: str | None = None

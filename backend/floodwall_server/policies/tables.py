@@ -7,6 +7,8 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ..core.database import Base
 
+Document = dict[str, Any]
+
 
 class Revision(Base):
     """It never changes, and outlives its policy. A name's numbers go on rising after a deletion."""
@@ -28,6 +30,7 @@ class Revision(Base):
     hosts: Mapped[dict[str, str]] = mapped_column(JSONB)
     priority: Mapped[int]
     rule_count: Mapped[int]
+    size: Mapped[int]
     lists: Mapped[list[str]] = mapped_column(ARRAY(Text))
 
     def selects(self, labels: dict[str, str]) -> bool:
@@ -44,6 +47,13 @@ class PolicyHead(Base):
     # While the revision is provisional: when it is undone, and to what. No fallback means no policy.
     confirm_by: Mapped[datetime | None]
     fallback_id: Mapped[int | None] = mapped_column(ForeignKey(Revision.id))
+    # The number of a provisional revision that lapsed, until the policy is next saved.
+    undone: Mapped[int | None]
 
     revision: Mapped[Revision] = relationship(foreign_keys=revision_id, lazy="joined", innerjoin=True)
     fallback: Mapped[Revision | None] = relationship(foreign_keys=fallback_id, lazy="joined")
+
+    @property
+    def revisions(self) -> list[Revision]:
+        """What hosts may be holding: the current revision, and the one that they would return to."""
+        return [self.revision, self.fallback] if self.fallback else [self.revision]

@@ -11,6 +11,8 @@ LIST_BASE_PATH = "/api/v1/agent/lists/{digest}"
 
 # The WebSocket close code for a credential that is unknown or revoked.
 CLOSE_REVOKED = 4401
+# The close code when the same credential has connected again, as it does from a cloned machine.
+CLOSE_REPLACED = 4409
 
 
 class WireModel(BaseModel):

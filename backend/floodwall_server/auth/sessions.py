@@ -1,0 +1,140 @@
+"""Signing a browser in and out."""
+
+from typing import Annotated
+
+from fastapi import Request, Response
+from pydantic import Field
+from sqlalchemy import delete, func, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.values import parse_duration
+
+from ..audit.service import audit
+from ..core.dependencies import CurrentRuntime, Db
+from ..core.jobs import once_every
+from ..core.problems import Problem, invalid
+from ..core.runtime import Runtime
+from ..core.schemas import Input, Output, from_now
+from ..routing import api_router
+from .access import (
+    COOKIE,
+    CSRF_HEADER,
+    Actor,
+    Viewer,
+    authenticate,
+    bearer_token,
+    client_address,
+    unauthorized,
+    unexpired,
+)
+from .passwords import WINDOW, NewPassword, check_password
+from .secrets import csrf_token_of, digest_of, new_secret
+from .tables import Role, SignInAttempt, Token, User
+from .users import set_password
+
+router = api_router("session")
+
+SESSION_LIFETIME = "7d"
+
+Typed = Annotated[str, Field(max_length=256)]
+
+
+class SignIn(Input):
+    name: Typed = Field(examples=["admin"])
+    password: Typed
+
+
+class FirstPassword(Input):
+    token: Typed = Field(description="What follows `#` in the link that the server printed.")
+    password: NewPassword
+
+
+class PasswordChange(Input):
+    current_password: Typed
+    password: NewPassword
+
+
+class Session(Output):
+    user: str | None = Field(default=None, examples=["admin"])
+    role: Role | None = None
+    csrf_token: str | None = Field(default=None, description=f"Send it as {CSRF_HEADER} with each change.")
+    setup_needed: bool = Field(default=False, description="Nobody is signed in, and no admin has a password.")
+
+
+def _open_session(
+    db: AsyncSession, user: User, request: Request, response: Response, runtime: Runtime
+) -> Session:
+    secret = new_secret("fwc")
+    db.add(
+        Token(
+            kind="session", digest=digest_of(secret), user_id=user.id, expires_at=from_now(SESSION_LIFETIME)
+        )
+    )
+    audit(db, Actor(user.name, address=client_address(request)), "session.create", user.name)
+    secure = request.url.scheme == "https" or (runtime.config.public_url or "").startswith("https:")
+    lifetime = parse_duration(SESSION_LIFETIME)
+    response.set_cookie(COOKIE, secret, lifetime, httponly=True, secure=secure, samesite="strict")
+    return Session(user=user.name, role=user.role, csrf_token=csrf_token_of(secret))
+
+
+@router.get("/session")
+async def get_session(db: Db, request: Request) -> Session:
+    """Who the cookie or the token stands for. A browser that is signed out gets a null `user`, not a 401."""
+    try:
+        caller = await authenticate(request)
+    except Problem:
+        if bearer_token(request):
+            raise
+        return Session(setup_needed=not await db.scalar(select(User.some_admin_can_sign_in())))
+    return Session(user=caller.name, role=caller.role, csrf_token=caller.csrf_token)
+
+
+@router.post("/session")
+async def sign_in(
+    body: SignIn, db: Db, runtime: CurrentRuntime, request: Request, response: Response
+) -> Session:
+    """Set the browser's cookie. Repeated failures give 429."""
+    user = await check_password(runtime, body.name.strip().lower(), body.password, client_address(request))
+    if user is None:
+        raise unauthorized("the name or the password is wrong")
+    return _open_session(db, user, request, response, runtime)
+
+
+@router.delete("/session", status_code=204)
+async def sign_out(caller: Viewer, db: Db, response: Response) -> None:
+    """End the browser's session. An API token stays valid."""
+    await db.execute(delete(Token).filter_by(id=caller.token_id, kind="session"))
+    response.delete_cookie(COOKIE, httponly=True, samesite="strict")
+
+
+@router.put("/session/password", status_code=204)
+async def change_password(caller: Viewer, body: PasswordChange, db: Db, runtime: CurrentRuntime) -> None:
+    """Change your own password, and sign your other browsers out."""
+    user = await check_password(runtime, caller.name, body.current_password, caller.address)
+    if user is None:
+        raise invalid("current_password", "this is not your current password")
+    await set_password(db, caller, user.id, user.name, body.password, keep_token=caller.token_id)
+
+
+@router.post("/setup")
+async def set_first_password(
+    body: FirstPassword, db: Db, runtime: CurrentRuntime, request: Request, response: Response
+) -> Session:
+    """Set the admin's password with the one-time link that `floodwall serve` printed, and sign in."""
+    spend = delete(Token).filter_by(kind="setup", digest=digest_of(body.token.strip())).where(unexpired())
+    user_id = await db.scalar(spend.returning(Token.user_id))
+    if user_id is None:
+        raise unauthorized("this link is used or expired: `floodwall serve --reset-admin` prints a new one")
+    user = await db.get_one(User, user_id)
+    await set_password(
+        db, Actor(user.name, address=client_address(request)), user.id, user.name, body.password
+    )
+    return _open_session(db, user, request, response, runtime)
+
+
+async def forget_expired_sessions(runtime: Runtime) -> None:
+    async def forget(session: AsyncSession) -> None:
+        await session.execute(delete(Token).where(Token.kind != "api", Token.expires_at < func.now()))
+        await session.execute(delete(SignInAttempt).where(SignInAttempt.time < func.now() - WINDOW))
+
+    await once_every(runtime, "forget expired sessions", 600, forget)

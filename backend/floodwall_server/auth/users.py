@@ -1,0 +1,116 @@
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import Path
+from pydantic import Field
+from sqlalchemy import delete, select, update
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from ..audit.service import audit
+from ..core.database import lock
+from ..core.dependencies import Db, WriteDb
+from ..core.paging import Page, Paging
+from ..core.problems import Problem, invalid, not_found
+from ..core.schemas import Input, Output
+from ..routing import api_router
+from .access import Actor, Admin
+from .passwords import NewPassword, hash_password
+from .tables import Role, Token, User
+
+router = api_router("users")
+
+_NAME_PATTERN = r"^[a-z0-9][a-z0-9._@+-]{0,99}$"
+UserName = Annotated[str, Field(pattern=_NAME_PATTERN, examples=["on-call"])]
+UserInPath = Annotated[str, Path(pattern=_NAME_PATTERN)]
+
+
+class NewUser(Input):
+    name: UserName
+    role: Role
+    password: NewPassword | None = Field(default=None, description="Without one, the user has only tokens.")
+
+
+class UserChange(Input):
+    role: Role | None = None
+    password: NewPassword | None = None
+
+
+class UserInfo(Output):
+    name: str
+    role: Role
+    has_password: bool
+    created_at: datetime
+
+
+async def set_password(
+    session: AsyncSession, actor: Actor, user_id: int, name: str, password: str, keep_token: int = 0
+) -> None:
+    """It also ends the user's sessions, and the links that would set the password."""
+    await session.execute(
+        update(User).filter_by(id=user_id).values(password_hash=await hash_password(password))
+    )
+    await session.execute(
+        delete(Token).where(Token.user_id == user_id, Token.kind != "api", Token.id != keep_token)
+    )
+    audit(session, actor, "user.password", name)
+
+
+async def find_user(session: AsyncSession, name: str) -> User | None:
+    await lock(session, "users")
+    return await session.scalar(select(User).filter_by(name=name))
+
+
+async def _existing(session: AsyncSession, name: str) -> User:
+    if user := await find_user(session, name):
+        return user
+    raise not_found("user", name)
+
+
+async def _keep_an_admin(session: AsyncSession, leaving: User) -> None:
+    others = select(User.id).where(User.role == "admin", User.id != leaving.id)
+    if leaving.has_password:
+        others = others.where(User.password_hash.is_not(None))
+    if leaving.role == "admin" and not await session.scalar(others.limit(1)):
+        raise Problem(409, f"{leaving.name} is the last admin who can sign in: make another admin first")
+
+
+@router.get("/users")
+async def list_users(_: Admin, db: Db, paging: Paging) -> Page[UserInfo]:
+    """Every user, by name."""
+    users, cursor = await paging.fetch(db, select(User), User.name)
+    return Page(items=[UserInfo.model_validate(user) for user in users], next=cursor)
+
+
+@router.post("/users", status_code=201)
+async def create_user(admin: Admin, db: WriteDb, body: NewUser) -> UserInfo:
+    """A viewer reads. An operator also changes policies, lists and hosts. An admin also manages access."""
+    password_hash = await hash_password(body.password) if body.password else None
+    if await find_user(db, body.name):
+        raise invalid("name", f"there is already a user {body.name!r}", 409)
+    user = User(name=body.name, role=body.role, password_hash=password_hash)
+    db.add(user)
+    audit(db, admin, "user.create", user.name, after={"role": user.role})
+    await db.flush()
+    return UserInfo.model_validate(user)
+
+
+@router.patch("/users/{name}")
+async def update_user(admin: Admin, db: WriteDb, name: UserInPath, body: UserChange) -> UserInfo:
+    """A new role holds at once, also for the user's tokens. A new password signs their browsers out."""
+    user = await _existing(db, name)
+    if body.role and body.role != user.role:
+        await _keep_an_admin(db, user)
+        audit(db, admin, "user.update", name, before={"role": user.role}, after={"role": body.role})
+        user.role = body.role
+    if body.password:
+        await set_password(db, admin, user.id, name, body.password, keep_token=admin.token_id)
+    return UserInfo.model_validate(user)
+
+
+@router.delete("/users/{name}", status_code=204)
+async def delete_user(admin: Admin, db: WriteDb, name: UserInPath) -> None:
+    """Their sessions and tokens end with them. Their name stays in the audit log."""
+    user = await _existing(db, name)
+    await _keep_an_admin(db, user)
+    await db.delete(user)
+    audit(db, admin, "user.delete", name, before={"role": user.role})

@@ -1,0 +1,143 @@
+"""The server's own CA, which all replicas share through the database, and the certificates that it signs."""
+
+import hashlib
+import os
+import ssl
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from ipaddress import ip_address
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+    load_pem_private_key,
+)
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from fastapi import Response
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.wire.base import CA_PATH
+
+from ..core.config import API_PREFIX
+from ..core.database import lock, now
+from ..core.dependencies import Db
+from ..core.problems import Problem
+from ..routing import api_router
+from ..settings.store import StoredSetting
+
+router = api_router("enrollment")
+
+_SETTING = "certificate-authority"
+_PEM = "application/x-pem-file"
+# For hosts whose clocks are behind.
+_BACKDATED = timedelta(days=370)
+_AUTHORITY_LIFETIME = timedelta(days=30 * 365)
+# With the backdating, this is within the 825 days that Apple's systems accept.
+_LIFETIME = timedelta(days=450)
+
+
+def _key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+
+
+def _named(name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+
+
+def _certificate_of(key: ec.EllipticCurvePrivateKey, name: x509.Name, *, ca: bool) -> x509.CertificateBuilder:
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=ca,
+        crl_sign=ca,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    return (
+        x509.CertificateBuilder()
+        .subject_name(name)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now() - _BACKDATED)
+        .not_valid_after(now() + (_AUTHORITY_LIFETIME if ca else _LIFETIME))
+        .add_extension(x509.BasicConstraints(ca=ca, path_length=0 if ca else None), critical=True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _alternative_name(name: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(name))
+    except ValueError:
+        return x509.DNSName(name.encode("idna").decode())
+
+
+@dataclass(frozen=True)
+class Authority:
+    key: ec.EllipticCurvePrivateKey
+    certificate: x509.Certificate
+
+    @classmethod
+    def new(cls) -> "Authority":
+        key, name = ec.generate_private_key(ec.SECP256R1()), _named(f"Floodwall CA {os.urandom(4).hex()}")
+        return cls(key, _certificate_of(key, name, ca=True).issuer_name(name).sign(key, hashes.SHA256()))
+
+    @property
+    def pem(self) -> str:
+        return self.certificate.public_bytes(Encoding.PEM).decode()
+
+    @property
+    def pin(self) -> str:
+        public = self.key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        return hashlib.sha256(public).hexdigest()
+
+    def issue(self, context: ssl.SSLContext, names: Iterable[str]) -> None:
+        """Give the context a new certificate for these names and addresses. Its key never touches a disk."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        certificate = (
+            _certificate_of(key, _named("Floodwall server"), ca=False)
+            .issuer_name(self.certificate.subject)
+            .add_extension(x509.SubjectAlternativeName(map(_alternative_name, names)), critical=False)
+            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+            .add_extension(
+                x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key()), critical=False
+            )
+            .sign(self.key, hashes.SHA256())
+        )
+        with os.fdopen(os.memfd_create("certificate"), "wb", buffering=0) as file:
+            file.write(_key_pem(key) + certificate.public_bytes(Encoding.PEM) + self.pem.encode())
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+
+
+async def load_authority(session: AsyncSession) -> Authority:
+    """The first replica to ask makes it."""
+    await lock(session, _SETTING)
+    if stored := await session.get(StoredSetting, _SETTING):
+        key = load_pem_private_key(stored.value["key"].encode(), None)
+        assert isinstance(key, ec.EllipticCurvePrivateKey)
+        return Authority(key, x509.load_pem_x509_certificate(stored.value["certificate"].encode()))
+    authority = Authority.new()
+    value = {"key": _key_pem(authority.key).decode(), "certificate": authority.pem}
+    session.add(StoredSetting(name=_SETTING, value=value))
+    return authority
+
+
+@router.get(
+    CA_PATH.removeprefix(API_PREFIX), response_class=Response, responses={200: {"content": {_PEM: {}}}}
+)
+async def get_certificate_authority(db: Db) -> Response:
+    """The certificate of the server's own CA. An agent checks it against the pin in its enrolment token."""
+    stored = await db.get(StoredSetting, _SETTING)
+    if stored is None:
+        raise Problem(404, "this server has no CA of its own")
+    return Response(stored.value["certificate"], media_type=_PEM)

@@ -1,0 +1,130 @@
+"""What is known of hosts: whether each is heard from, and what it last said."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, Text, cast, func, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.addresses import Span, parse_address
+from floodwall_policy.model import LAYERS, LayerName
+from floodwall_policy.plan import InterfaceFindings
+from floodwall_policy.wire.status import Lifelines, PolicyOutcome, Status
+
+from .tables import Host, HostPresence, HostStatus, selectable_labels
+
+# Agents report every second.
+STALE_AFTER = timedelta(seconds=4.5)
+
+
+class StatusSummary(BaseModel):
+    """The part of a Status that is read for the whole fleet at once."""
+
+    agent_version: str | None = None
+    kernel: str | None = None
+    snapshot_id: str | None = None
+    off: bool = False
+    error: str | None = None
+    policies: list[PolicyOutcome] = []
+    layers: list[LayerName] = []
+    failed_rules: int = 0
+    # For each policy with a failed rule, the first one and its reason.
+    failures: dict[str, str] = {}
+    advice_count: int = 0
+    has_local_policy: bool = False
+    interfaces: list[InterfaceFindings] = []
+    lifelines: Lifelines = Lifelines()
+
+    @classmethod
+    def of(cls, status: Status) -> "StatusSummary":
+        used = {rule.layer for rule in status.rules if rule.state in ("enforced", "observing")}
+        failed = [rule for rule in status.rules if rule.state == "failed"]
+        return cls(
+            agent_version=status.agent_version,
+            kernel=status.kernel,
+            snapshot_id=status.snapshot_id,
+            off=status.off,
+            error=status.error,
+            policies=status.policies,
+            layers=[layer for layer in LAYERS if layer in used],
+            failed_rules=len(failed),
+            failures={rule.policy: f"rule {rule.name}: {rule.reason}" for rule in reversed(failed)},
+            advice_count=sum(advice.severity != "info" for advice in status.advice),
+            has_local_policy=status.local_policy is not None,
+            interfaces=status.interfaces,
+            lifelines=status.lifelines,
+        )
+
+    def lifelines_in(self, span: Span) -> Iterator[tuple[str, str]]:
+        """The addresses in a range that the host depends on, each with what it is to the host."""
+        roles = {
+            "an SSH client": {client for client, *_ in self.lifelines.ssh_sessions},
+            "a resolver": set(self.lifelines.resolvers),
+            "a gateway": set(self.lifelines.gateways),
+        }
+        for role, addresses in roles.items():
+            for address in sorted(addresses):
+                with suppress(ValueError):
+                    family, value = parse_address(address.partition("%")[0])
+                    if family == span.family and span.first <= value <= span.last:
+                        yield role, address
+
+
+@dataclass
+class HostView:
+    id: int
+    name: str
+    labels: dict[str, str]
+    enrolled_at: datetime
+    address: str | None
+    seen_at: datetime | None
+    sent_snapshot_id: str | None
+    # It has a connection, and was heard on it within STALE_AFTER.
+    connected: bool
+    summary_json: str
+
+    @cached_property
+    def summary(self) -> StatusSummary:
+        return StatusSummary.model_validate_json(self.summary_json)
+
+    @cached_property
+    def all_labels(self) -> dict[str, str]:
+        return selectable_labels(self.name, self.labels)
+
+    @cached_property
+    def outcomes(self) -> dict[str, PolicyOutcome]:
+        return {outcome.name: outcome for outcome in self.summary.policies}
+
+    def error_of(self, outcome: PolicyOutcome) -> str | None:
+        if outcome.error or outcome.state != "failed":
+            return outcome.error
+        return self.summary.failures.get(outcome.name) or self.summary.error
+
+
+async def load_hosts(session: AsyncSession, *conditions: ColumnElement[bool]) -> list[HostView]:
+    """The hosts that meet the conditions, by name."""
+    heard = HostPresence.connection.is_not(None) & (
+        HostPresence.seen_at > func.statement_timestamp() - STALE_AFTER
+    )
+    query = (
+        select(Host.id, Host.name, Host.labels, Host.enrolled_at)
+        .add_columns(HostPresence.address, HostPresence.seen_at, HostPresence.snapshot_id)
+        .add_columns(func.coalesce(heard, False), func.coalesce(cast(HostStatus.summary, Text), "{}"))
+        .outerjoin(HostPresence, HostPresence.host_id == Host.id)
+        .outerjoin(HostStatus, HostStatus.host_id == Host.id)
+    )
+    return [HostView(*row) for row in await session.execute(query.where(*conditions).order_by(Host.name))]
+
+
+async def load_statuses(session: AsyncSession, host_ids: Collection[int]) -> dict[int, Status]:
+    """The last Status of each of these hosts that has sent one."""
+    query = select(HostStatus.host_id, cast(HostStatus.status, Text)).where(HostStatus.host_id.in_(host_ids))
+    return {host_id: Status.model_validate_json(text) for host_id, text in await session.execute(query)}
+
+
+async def load_status(session: AsyncSession, host_id: int) -> Status | None:
+    return (await load_statuses(session, [host_id])).get(host_id)

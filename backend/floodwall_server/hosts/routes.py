@@ -1,0 +1,128 @@
+from typing import Annotated
+
+from fastapi import Query
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.wire.status import Status
+
+from ..audit.service import audit
+from ..auth.access import Operator, Viewer
+from ..core.bus import HOST_STATUS, SNAPSHOTS, notify
+from ..core.dependencies import Db, WriteDb
+from ..core.paging import Page, Paging
+from ..core.problems import invalid, not_found
+from ..core.schemas import NameInPath, SearchText
+from ..policies.checks import check_host_limits
+from ..policies.queries import all_heads, lock_policies
+from ..policies.status import reached_hosts, state_of
+from ..policies.tables import PolicyHead
+from ..routing import api_router
+from ..telemetry.readings import host_readings
+from .presence import HostView, load_hosts, load_status
+from .rules import load_rules
+from .schemas import HostChange, HostDetail, HostPolicy, HostState, HostSummary
+from .tables import Host
+
+router = api_router("hosts")
+
+
+def _state(host: HostView) -> HostState:
+    if host.connected:
+        return "off" if host.summary.off else "online"
+    return "stale" if host.seen_at else "never_connected"
+
+
+def _policy_on(host: HostView, head: PolicyHead) -> HostPolicy:
+    outcome = host.outcomes.get(head.name)
+    return HostPolicy(
+        name=head.name,
+        state=state_of(head, host),
+        revision=head.revision.number,
+        in_force=outcome.in_force if outcome else None,
+        error=host.error_of(outcome) if outcome else None,
+    )
+
+
+async def _summaries(session: AsyncSession, hosts: list[HostView]) -> list[HostSummary]:
+    heads = sorted(await all_heads(session), key=lambda head: head.revision.priority)
+    traffic = await host_readings(session, [host.id for host in hosts])
+    return [
+        HostSummary.model_validate(
+            {
+                **vars(host),
+                **vars(host.summary),
+                "state": _state(host),
+                "in_sync": host.sent_snapshot_id is not None
+                and host.sent_snapshot_id == host.summary.snapshot_id,
+                "policies": [_policy_on(host, head) for head in heads if reached_hosts(head, [host])],
+                "traffic": traffic[host.id],
+            }
+        )
+        for host in hosts
+    ]
+
+
+async def _view(session: AsyncSession, name: str) -> HostView:
+    for host in await load_hosts(session, Host.name == name):
+        return host
+    raise not_found("host", name)
+
+
+async def _locked(session: AsyncSession, name: str) -> Host:
+    await lock_policies(session)
+    if host := await session.scalar(select(Host).filter_by(name=name)):
+        return host
+    raise not_found("host", name)
+
+
+@router.get("/hosts")
+async def list_hosts(
+    _: Viewer,
+    db: Db,
+    paging: Paging,
+    label: Annotated[list[SearchText], Query(description="`KEY=VALUE`, all of which must hold.")] = [],  # noqa: B006
+    search: Annotated[SearchText | None, Query(description="A part of the name.")] = None,
+) -> Page[HostSummary]:
+    """The hosts, by name."""
+    query = select(Host).where(Host.name.icontains(search or "", autoescape=True))
+    for key, equals, value in (pair.partition("=") for pair in label):
+        if not equals:
+            raise invalid("label", "give a label as KEY=VALUE")
+        query = query.where(Host.carries({key: value}))
+    rows, cursor = await paging.fetch(db, query, Host.name)
+    hosts = await load_hosts(db, Host.id.in_([row.id for row in rows]))
+    return Page(items=await _summaries(db, hosts), next=cursor)
+
+
+@router.get("/hosts/{name}")
+async def get_host(_: Viewer, db: Db, name: NameInPath) -> HostDetail:
+    """All that the host last reported: its rules with their counters, findings, advice and events."""
+    host = await _view(db, name)
+    [summary] = await _summaries(db, [host])
+    status = await load_status(db, host.id) or Status(agent_version="", kernel="")
+    rules = (await load_rules(db, [host.id])).get(host.id, [])
+    return HostDetail.model_validate({**vars(status), **vars(summary), "rules": rules})
+
+
+@router.patch("/hosts/{name}")
+async def update_host(operator: Operator, db: WriteDb, name: NameInPath, body: HostChange) -> HostSummary:
+    """Set the host's labels, and with them the policies that it gets."""
+    host = await _locked(db, name)
+    if host.labels != body.labels:
+        audit(db, operator, "host.update", name, before={"labels": host.labels}, after=body)
+        host.labels = body.labels
+        await check_host_limits(db, "labels", only=host)
+        await notify(db, SNAPSHOTS)
+    [summary] = await _summaries(db, [await _view(db, name)])
+    return summary
+
+
+@router.delete("/hosts/{name}", status_code=204)
+async def delete_host(operator: Operator, db: WriteDb, name: NameInPath) -> None:
+    """Revoke the host's credential and end its connection. The host keeps enforcing its last rules."""
+    host = await _locked(db, name)
+    await db.delete(host)
+    audit(db, operator, "host.delete", name, before={"labels": host.labels})
+    await notify(db, SNAPSHOTS)
+    await notify(db, HOST_STATUS)

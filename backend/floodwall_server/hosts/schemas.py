@@ -1,0 +1,72 @@
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from floodwall_policy.model import LayerName
+from floodwall_policy.plan import InterfaceFindings
+from floodwall_policy.values import Labels
+from floodwall_policy.wire.status import Advice, HostEvent, Lifelines
+
+from ..core.schemas import Input, Output
+from ..policies.status import HostPolicyState
+from ..telemetry.readings import HostReading
+from .rules import LiveRuleStatus
+from .tables import RESERVED_LABELS
+
+HostState = Literal["online", "off", "stale", "never_connected"]
+
+
+def _not_reserved(labels: dict[str, str]) -> dict[str, str]:
+    if any(key.startswith(RESERVED_LABELS) for key in labels):
+        raise ValueError(f"labels that start with {RESERVED_LABELS} are set by the server")
+    return labels
+
+
+HostLabels = Annotated[
+    Labels, AfterValidator(_not_reserved), Field(examples=[{"role": "web", "site": "fra"}])
+]
+
+
+class HostChange(Input):
+    labels: HostLabels = Field(description="They replace all of the host's labels.")
+
+
+class HostPolicy(Output):
+    name: str
+    state: HostPolicyState
+    revision: int = Field(description="The policy's current revision.")
+    in_force: int | None = Field(description="The revision in the host's kernel, when it last reported.")
+    error: str | None
+
+
+class HostSummary(Output):
+    """For a stale host, this is what it last reported."""
+
+    name: str = Field(examples=["web-1"])
+    labels: dict[str, str]
+    state: HostState
+    connected: bool
+    in_sync: bool = Field(description="It has answered the last snapshot that it was sent.")
+    address: str | None = Field(description="Where its connection comes from.")
+    enrolled_at: datetime
+    seen_at: datetime | None
+    agent_version: str | None
+    kernel: str | None
+    error: str | None
+    layers: list[LayerName] = Field(description="The layers that carry its rules.")
+    failed_rules: int
+    advice_count: int = Field(description="The doctor's warnings.")
+    has_local_policy: bool
+    policies: list[HostPolicy]
+    traffic: HostReading
+
+
+class HostDetail(HostSummary):
+    rules: list[LiveRuleStatus]
+    interfaces: list[InterfaceFindings]
+    advice: list[Advice]
+    events: list[HostEvent]
+    local_policy: dict[str, Any] | None
+    changed_sysctls: dict[str, str]
+    lifelines: Lifelines

@@ -1,0 +1,42 @@
+"""Keeps each connected host's snapshot current."""
+
+from sqlalchemy import select
+
+from floodwall_policy.wire.base import CLOSE_REVOKED
+
+from ..core.bus import SNAPSHOTS
+from ..core.runtime import Runtime
+from ..hosts.tables import Host, selectable_labels
+from .connections import Connections
+from .credentials import REVOKED
+from .snapshots import Snapshots
+
+# A notice that was missed delays a push by this much at most.
+RESYNC_SECONDS = 5
+
+
+async def push_snapshots(runtime: Runtime) -> None:
+    snapshots = Snapshots()
+    with runtime.bus.subscribe(SNAPSHOTS) as changes:
+        while True:
+            await _push(runtime, snapshots)
+            await changes.wait(RESYNC_SECONDS)
+
+
+async def _push(runtime: Runtime, snapshots: Snapshots) -> None:
+    # Taken before the transaction begins, so that a host which it cannot see has really been deleted.
+    connections = list(runtime.service(Connections).by_host.values())
+    if not connections:
+        return
+    async with runtime.transaction() as session:
+        await session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+        await snapshots.refresh(session)
+        hosts = {row.id: row for row in await session.execute(select(Host.id, Host.name, Host.labels))}
+    for connection in connections:
+        host = hosts.get(connection.host_id)
+        if host is None or host.name != connection.name:
+            connection.close(CLOSE_REVOKED, REVOKED)
+            continue
+        connection.labels = host.labels
+        if snapshot := snapshots.for_host(selectable_labels(host.name, host.labels), connection.snapshot_id):
+            connection.send_snapshot(*snapshot)

@@ -1,0 +1,76 @@
+"""Reading policies, for this domain and the others."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.model import Policy
+
+from ..core.database import lock
+from ..core.problems import not_found
+from ..hosts.tables import Host
+from .tables import Document, PolicyHead, Revision
+
+# The policies in which the server keeps incident rules and blocks.
+SERVER_PREFIX = "floodwall-"
+SERVER_PRIORITY = 10
+
+
+async def lock_policies(session: AsyncSession) -> None:
+    """Whatever changes which rules reach a host takes this lock, since the limits span policies."""
+    await lock(session, "policies")
+
+
+async def all_heads(session: AsyncSession) -> list[PolicyHead]:
+    query = select(PolicyHead).order_by(PolicyHead.name).execution_options(populate_existing=True)
+    return list(await session.scalars(query))
+
+
+async def find_head(session: AsyncSession, name: str) -> PolicyHead | None:
+    return await session.get(PolicyHead, name, populate_existing=True)
+
+
+async def get_head(session: AsyncSession, name: str) -> PolicyHead:
+    if head := await find_head(session, name):
+        return head
+    raise not_found("policy", name)
+
+
+async def get_revision(session: AsyncSession, name: str, number: int) -> Revision:
+    if revision := await session.scalar(select(Revision).filter_by(policy=name, number=number)):
+        return revision
+    raise not_found(f"revision {number} of policy", name)
+
+
+async def documents_of(session: AsyncSession, revisions: Iterable[Revision]) -> dict[int, Document]:
+    """Each revision's document, by the revision's id."""
+    ids = [revision.id for revision in revisions]
+    rows = await session.execute(select(Revision.id, Revision.document).where(Revision.id.in_(ids)))
+    return {id: document for id, document in rows}  # noqa: C416
+
+
+async def document_of(session: AsyncSession, revision: Revision) -> Document:
+    return (await documents_of(session, [revision]))[revision.id]
+
+
+async def current_documents(session: AsyncSession, prefix: str = "") -> list[Document]:
+    """The document of each policy whose name starts with the prefix, by name."""
+    query = select(Revision.document).join(PolicyHead, PolicyHead.revision_id == Revision.id)
+    query = query.where(PolicyHead.name.startswith(prefix, autoescape=True)).order_by(PolicyHead.name)
+    return list(await session.scalars(query))
+
+
+async def current_policies(session: AsyncSession) -> list[Policy]:
+    return [Policy.model_validate(document) for document in await current_documents(session)]
+
+
+async def policies_using_list(session: AsyncSession, name: str) -> list[str]:
+    """No policy can begin to use the list until the transaction ends."""
+    await lock_policies(session)
+    return [head.name for head in await all_heads(session) if any(name in r.lists for r in head.revisions)]
+
+
+async def lists_of_host(session: AsyncSession, host: Host) -> set[str]:
+    revisions = (revision for head in await all_heads(session) for revision in head.revisions)
+    return {name for revision in revisions if revision.selects(host.all_labels) for name in revision.lists}

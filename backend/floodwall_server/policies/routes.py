@@ -1,0 +1,124 @@
+"""Whole policies."""
+
+import asyncio
+from collections import Counter
+from datetime import datetime
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Body, Header, Request, Response
+from pydantic import Field
+from sqlalchemy import select
+
+from floodwall_policy.documents import dump_policy
+from floodwall_policy.model import Policy
+
+from ..auth.access import Operator, Viewer
+from ..core.dependencies import Db, WriteDb
+from ..core.paging import Page, Paging
+from ..core.problems import Problem, invalid, not_found
+from ..core.schemas import NameInPath, Output
+from ..hosts.presence import load_hosts
+from ..routing import api_router
+from . import service
+from .examples import POLICY
+from .parameters import CREATED_OR_REPLACED, ConfirmBy, IfMatch, Message, answer, locked_head
+from .queries import document_of, get_head
+from .service import SavedPolicy
+from .status import HostPolicyState, reached_hosts, state_of
+from .tables import PolicyHead
+
+router = api_router("policies")
+
+YAML = "application/yaml"
+_AS_YAML: dict[int | str, dict[str, Any]] = {200: {"content": {YAML: {"schema": {"type": "string"}}}}}
+
+
+class PolicySummary(Output):
+    name: str = Field(examples=["edge"])
+    description: str | None
+    hosts: dict[str, str] = Field(examples=[{"role": "web"}])
+    priority: int
+    rule_count: int
+    lists: list[str]
+    revision: int
+    etag: str
+    updated_at: datetime
+    updated_by: str
+    message: str | None
+    confirm_by: datetime | None
+    host_states: dict[HostPolicyState, int] = Field(examples=[{"applied": 12, "offline": 1}])
+
+
+@router.get("/policies")
+async def list_policies(_: Viewer, db: Db, paging: Paging) -> Page[PolicySummary]:
+    """Every policy by name, without its rules."""
+    heads, cursor = await paging.fetch(db, select(PolicyHead), PolicyHead.name)
+    hosts = await load_hosts(db)
+    items = [
+        PolicySummary(
+            name=head.name,
+            description=head.revision.description,
+            hosts=head.revision.hosts,
+            priority=head.revision.priority,
+            rule_count=head.revision.rule_count,
+            lists=head.revision.lists,
+            revision=head.revision.number,
+            etag=head.revision.etag,
+            updated_at=head.revision.created_at,
+            updated_by=head.revision.author,
+            message=head.revision.message,
+            confirm_by=head.confirm_by,
+            host_states=Counter(state_of(head, host) for host in reached_hosts(head, hosts)),
+        )
+        for head in heads
+    ]
+    return Page(items=items, next=cursor)
+
+
+@router.get("/policies/{name}", response_model=Policy, responses=_AS_YAML)
+async def get_policy(_: Viewer, db: Db, name: NameInPath, request: Request) -> Response:
+    """The document, with `ETag` and `Floodwall-Revision` headers. `Accept: application/yaml` gives YAML."""
+    revision = (await get_head(db, name)).revision
+    document = await document_of(db, revision)
+    headers = {"ETag": revision.etag, "Floodwall-Revision": str(revision.number)}
+    if "yaml" in request.headers.get("accept", ""):
+        text = await asyncio.to_thread(lambda: dump_policy(Policy.model_validate(document)))
+        return Response(text, headers=headers, media_type=YAML)
+    return Response(orjson.dumps(document), headers=headers, media_type="application/json")
+
+
+@router.put("/policies/{name}", responses=CREATED_OR_REPLACED)
+async def put_policy(
+    operator: Operator,
+    db: WriteDb,
+    name: NameInPath,
+    policy: Annotated[Policy, Body(examples=[POLICY])],
+    response: Response,
+    confirm_by: ConfirmBy,
+    message: Message = None,
+    if_match: IfMatch = None,
+    if_none_match: Annotated[str | None, Header(description="With `*`, only create.")] = None,
+) -> SavedPolicy:
+    """Create or replace a policy. An update needs `If-Match`. An identical document makes no revision."""
+    if policy.name != name:
+        raise invalid("name", f"the document is named {policy.name!r}, but the path names {name!r}")
+    head = await locked_head(db, name, if_match)
+    if head and if_none_match == "*":
+        raise invalid("name", f"there is already a policy {name!r}", 412)
+    if head and if_match is None:
+        raise Problem(428, f"policy {name!r} exists: send If-Match with its ETag, or with * to replace it")
+    return answer(
+        response, await service.save_policy(db, operator, policy, message=message, confirm_by=confirm_by)
+    )
+
+
+@router.delete("/policies/{name}", status_code=204)
+async def delete_policy(
+    operator: Operator, db: WriteDb, name: NameInPath, message: Message = None, if_match: IfMatch = None
+) -> None:
+    """Take the policy off its hosts. Its history stays, and a rollback brings it back."""
+    head = await locked_head(db, name, if_match)
+    if head is None:
+        raise not_found("policy", name)
+    await service.delete_policy(db, operator, head, message)

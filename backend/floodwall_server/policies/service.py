@@ -1,0 +1,162 @@
+"""Changing policies. Every change is a new revision, an audit record and a notice, in one transaction."""
+
+import secrets
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal
+
+import orjson
+from pydantic import Field
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.documents import validate_policy
+from floodwall_policy.model import Policy
+
+from ..audit.service import audit
+from ..auth.access import Actor
+from ..core.bus import SNAPSHOTS, notify
+from ..core.schemas import Output
+from .checks import check_host_limits, check_policy
+from .queries import document_of, find_head, lock_policies
+from .tables import Document, PolicyHead, Revision
+
+Change = Literal["created", "updated", "unchanged", "deleted"]
+
+_MOST_NAMES_AUDITED = 20
+
+
+class SavedPolicy(Output):
+    name: str = Field(examples=["edge"])
+    revision: int = Field(examples=[7])
+    change: Change
+    etag: str = Field(
+        description="Send this as If-Match with the next update.", examples=['"7-5f0c2a9d41b7"']
+    )
+    confirm_by: datetime | None = Field(description="When this revision is undone, unless it is confirmed.")
+
+    @classmethod
+    def of(cls, head: PolicyHead, change: Change) -> "SavedPolicy":
+        number, etag = head.revision.number, head.revision.etag
+        return cls(name=head.name, revision=number, change=change, etag=etag, confirm_by=head.confirm_by)
+
+
+async def save_policy(
+    session: AsyncSession,
+    actor: Actor,
+    policy: Policy,
+    *,
+    message: str | None = None,
+    confirm_by: datetime | None = None,
+) -> SavedPolicy:
+    """Create or replace a policy. With `confirm_by` the revision is provisional."""
+    saved = await store_policy(session, actor, policy, message=message, confirm_by=confirm_by)
+    if saved.change != "unchanged":
+        await check_host_limits(session, "rules")
+    return saved
+
+
+async def store_policy(
+    session: AsyncSession, actor: Actor, policy: Policy, *, message: str | None, confirm_by: datetime | None
+) -> SavedPolicy:
+    """One of several saves, after all of which the caller checks the hosts' limits."""
+    await lock_policies(session)
+    await check_policy(session, policy)
+    head = await find_head(session, policy.name)
+    before = await document_of(session, head.revision) if head else None
+    if head and before == policy.document():
+        head.undone = None
+        return SavedPolicy.of(head, "unchanged")
+    head = await write_revision(session, actor, policy, head, message=message, confirm_by=confirm_by)
+    return SavedPolicy.of(head, "updated" if before else "created")
+
+
+async def write_revision(
+    session: AsyncSession,
+    actor: Actor,
+    policy: Policy,
+    head: PolicyHead | None,
+    *,
+    message: str | None,
+    confirm_by: datetime | None = None,
+) -> PolicyHead:
+    """Make the document the policy's current revision, unchecked. The caller holds the lock."""
+    number = 1 + (await session.scalar(select(func.max(Revision.number)).filter_by(policy=policy.name)) or 0)
+    document = policy.document()
+    revision = Revision(
+        policy=policy.name,
+        number=number,
+        etag=f'"{number}-{secrets.token_hex(6)}"',
+        author=actor.name,
+        message=message,
+        document=document,
+        description=policy.description,
+        hosts=policy.hosts,
+        priority=policy.priority,
+        rule_count=len(policy.rules),
+        size=len(orjson.dumps(document)),
+        lists=sorted(policy.lists),
+    )
+    previous = await document_of(session, head.revision) if head else None
+    after = {"revision": number, **_changed_rules(previous, document)}
+    if confirm_by:
+        after["confirm_by"] = confirm_by
+    before = {"revision": head.revision.number} if head else None
+    action = "policy.update" if head else "policy.create"
+    audit(session, actor, action, policy.name, message=message, before=before, after=after)
+
+    # A run of provisional revisions returns to the last one that was not.
+    fallback = (head.fallback if head.confirm_by else head.revision) if head and confirm_by else None
+    head = head or PolicyHead(name=policy.name)
+    head.revision, head.fallback, head.confirm_by, head.undone = revision, fallback, confirm_by, None
+    session.add(head)
+    await notify(session, SNAPSHOTS)
+    return head
+
+
+def _changed_rules(before: Document | None, after: Document) -> Document:
+    old, new = ({rule["name"]: rule for rule in side["rules"]} if side else {} for side in (before, after))
+    kinds = {
+        "added": [name for name in new if name not in old],
+        "changed": [name for name in new if old.get(name, new[name]) != new[name]],
+        "removed": [name for name in old if name not in new],
+    }
+    for names in kinds.values():
+        if len(names) > _MOST_NAMES_AUDITED:
+            names[_MOST_NAMES_AUDITED:] = [f"and {len(names) - _MOST_NAMES_AUDITED} more"]
+    return {kind: names for kind, names in kinds.items() if names}
+
+
+async def delete_policy(
+    session: AsyncSession, actor: Actor, head: PolicyHead, message: str | None = None
+) -> SavedPolicy:
+    """Its revisions stay, so a rollback brings it back. The caller holds the lock."""
+    await session.delete(head)
+    audit(
+        session, actor, "policy.delete", head.name, message=message, before={"revision": head.revision.number}
+    )
+    await notify(session, SNAPSHOTS)
+    return SavedPolicy.of(head, "deleted")
+
+
+async def edit_policy(
+    session: AsyncSession,
+    actor: Actor,
+    name: str,
+    change: Callable[[Document | None], Document | None],
+    *,
+    message: str | None = None,
+    confirm_by: datetime | None = None,
+) -> SavedPolicy | None:
+    """Change a policy under the lock, so that callers who edit at once lose nothing.
+
+    `change` gets the current document, which it may alter, or None when there is no such policy. It returns
+    the new one, or None to delete the policy. The result is None when there was no policy and still is none.
+    """
+    await lock_policies(session)
+    head = await find_head(session, name)
+    document = change(await document_of(session, head.revision) if head else None)
+    if document is None:
+        return await delete_policy(session, actor, head, message) if head else None
+    policy = validate_policy(document)
+    return await save_policy(session, actor, policy, message=message, confirm_by=confirm_by)

@@ -1,0 +1,144 @@
+"""How far a policy's current revision has got, host by host."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from time import monotonic
+from typing import Annotated, Literal
+
+from fastapi import Query
+from pydantic import Field
+
+from floodwall_policy.model import LayerName
+from floodwall_policy.plan import RuleState
+from floodwall_policy.values import Name
+
+from ..auth.access import Viewer
+from ..core.bus import HOST_STATUS, SNAPSHOTS
+from ..core.dependencies import CurrentRuntime, Db
+from ..core.schemas import NameInPath, Output
+from ..hosts.presence import HostView, load_hosts
+from ..hosts.rules import LiveRuleStatus, load_placements, load_rules
+from ..hosts.tables import Host
+from ..routing import api_router
+from .queries import get_head
+from .tables import PolicyHead
+
+router = api_router("policies")
+
+HostPolicyState = Literal["applied", "pending", "failed", "rolled_back", "off", "offline"]
+
+# Going silent sends no notice, so a waiter also looks this often.
+_LOOK_EVERY_SECONDS = 1
+
+
+class HostProgress(Output):
+    name: str = Field(examples=["web-1"])
+    state: HostPolicyState
+    revision: int | None = Field(description="The revision in the host's kernel, when it last reported.")
+    error: str | None
+    seen_at: datetime | None
+    rules: list[LiveRuleStatus] = Field(description="For an offline host, as it last reported them.")
+
+
+class PolicyStatus(Output):
+    revision: int = Field(examples=[7])
+    confirm_by: datetime | None = Field(description="When this revision is undone, unless it is confirmed.")
+    fallback_revision: int | None = Field(description="The revision that it would be undone to.")
+    undone_revision: int | None = Field(description="The provisional revision that this one undid.")
+    hosts: list[HostProgress]
+
+
+class PlacementCount(Output):
+    state: RuleState
+    layer: LayerName | None
+    reason: str = Field(examples=["native XDP is available"])
+    hosts: int
+
+
+class Placements(Output):
+    revision: int
+    rules: dict[str, list[PlacementCount]] = Field(description="By the rule's name, commonest first.")
+
+
+def reached_hosts(head: PolicyHead, hosts: Iterable[HostView]) -> list[HostView]:
+    """Those that the policy selects, and those that still hold it."""
+    return [host for host in hosts if head.revision.selects(host.all_labels) or head.name in host.outcomes]
+
+
+def state_of(head: PolicyHead, host: HostView) -> HostPolicyState:
+    if not host.connected:
+        return "offline"
+    if host.summary.off:
+        return "off"
+    outcome = host.outcomes.get(head.name)
+    if outcome is None or outcome.revision != head.revision.number:
+        return "pending"
+    return "rolled_back" if head.undone and outcome.state == "applied" else outcome.state
+
+
+def _progress(head: PolicyHead, host: HostView, rules: list[LiveRuleStatus]) -> HostProgress:
+    outcome = host.outcomes.get(head.name)
+    return HostProgress(
+        name=host.name,
+        state=state_of(head, host),
+        revision=outcome.in_force if outcome else None,
+        error=host.error_of(outcome) if outcome and outcome.revision == head.revision.number else None,
+        seen_at=host.seen_at,
+        rules=rules,
+    )
+
+
+@router.get("/policies/{name}/status")
+async def get_policy_status(
+    _: Viewer,
+    runtime: CurrentRuntime,
+    name: NameInPath,
+    wait: Annotated[float, Query(ge=0, le=600, description="Seconds to wait for the connected hosts.")] = 0,
+    rules: Annotated[
+        bool, Query(description="Without the rules, a large fleet's reply is far smaller.")
+    ] = True,
+    host: Annotated[Name | None, Query(description="Only this host.")] = None,
+) -> PolicyStatus:
+    """Each host's state and rules. With `wait`, it answers once no host is `pending`, or the time is up."""
+    deadline = monotonic() + wait
+    with runtime.bus.subscribe(HOST_STATUS, SNAPSHOTS) as changes:
+        while True:
+            began = monotonic()
+            async with runtime.transaction() as session:
+                head = await get_head(session, name)
+                hosts = reached_hosts(head, await load_hosts(session, *([Host.name == host] if host else [])))
+                if began >= deadline or all(state_of(head, found) != "pending" for found in hosts):
+                    placed = await load_rules(session, [h.id for h in hosts], name) if rules else {}
+                    break
+            # In a large fleet, looking must not take the time that the hosts' answers need.
+            await asyncio.sleep(min(2 * (monotonic() - began), deadline - monotonic()))
+            await changes.wait(min(_LOOK_EVERY_SECONDS, deadline - monotonic()))
+    return PolicyStatus(
+        revision=head.revision.number,
+        confirm_by=head.confirm_by,
+        fallback_revision=head.fallback.number if head.fallback else None,
+        undone_revision=head.undone,
+        hosts=[_progress(head, found, placed.get(found.id, [])) for found in hosts],
+    )
+
+
+@router.get("/policies/{name}/placements")
+async def get_policy_placements(_: Viewer, db: Db, name: NameInPath) -> Placements:
+    """Where each rule is, counted over the connected hosts that hold the current revision."""
+    head = await get_head(db, name)
+    holders = [
+        host.id
+        for host in await load_hosts(db)
+        if host.connected and name in host.outcomes and host.outcomes[name].in_force == head.revision.number
+    ]
+    counts: Counter[tuple[str, RuleState, LayerName | None, str]] = Counter()
+    for host_ids, placements in await load_placements(db, holders, name):
+        counts.update(
+            dict.fromkeys(((p.name, p.state, p.layer, p.reason) for p in placements), len(host_ids))
+        )
+    rules = defaultdict(list)
+    for (rule, state, layer, reason), hosts in counts.most_common():
+        rules[rule].append(PlacementCount(state=state, layer=layer, reason=reason, hosts=hosts))
+    return Placements(revision=head.revision.number, rules=rules)

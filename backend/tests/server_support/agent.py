@@ -1,0 +1,95 @@
+"""An agent that a test drives by hand, over the real WebSocket."""
+
+from contextlib import suppress
+
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+
+from floodwall_policy.wire.base import LINK_PATH
+from floodwall_policy.wire.messages import read_server_message
+from floodwall_policy.wire.snapshot import Snapshot
+from floodwall_policy.wire.status import PolicyOutcome, RulePlacement, Status
+
+from .replica import wait_for
+
+
+def enroll(api, name, **labels):
+    """A new host's credential."""
+    token = api.post("/enrollment-tokens", json={"labels": labels}).json()["token"]
+    return (
+        api.post("/agent/enroll", json={"token": token, "name": name}).raise_for_status().json()["credential"]
+    )
+
+
+def open_link(url, credential):
+    headers = {"Authorization": f"Bearer {credential}"}
+    return connect(
+        url.replace("http", "ws", 1) + LINK_PATH, additional_headers=headers, proxy=None, max_size=None
+    )
+
+
+class FakeAgent:
+    """It enrols unless it is given a credential. In a `with` block it is connected, and has one snapshot."""
+
+    def __init__(self, server, name="web-1", credential=None, **labels):
+        self.server, self.name = server, name
+        self.credential = credential or enroll(server.api, name, **labels)
+
+    def __enter__(self):
+        self.socket = open_link(self.server.url, self.credential).__enter__()
+        self.snapshot = self.receive()
+        self.answer()
+        wait_for(lambda: self.keep_alive() and self.server.api.get(f"/hosts/{self.name}").json()["in_sync"])
+        return self
+
+    def __exit__(self, *_):
+        self.socket.close()
+
+    def send(self, message):
+        self.socket.send(message.model_dump_json())
+
+    def keep_alive(self):
+        self.socket.send('{"type": "from_a_later_version"}')
+        return True
+
+    def receive(self, kind=Snapshot):
+        """The next message of a kind. Others are passed over."""
+        while not isinstance(message := read_server_message(self.socket.recv(30)), kind):
+            pass
+        return message
+
+    def next_snapshot(self):
+        self.snapshot = self.receive()
+        return self.snapshot
+
+    def answer(self, state="applied", layer="xdp", error=None, **fields):
+        """Send the status of a host that has taken the last snapshot."""
+        policies = [
+            PolicyOutcome(name=p.name, revision=p.revision, state=state, in_force=p.revision, error=error)
+            for p in self.snapshot.policies
+        ]
+        rules = [
+            RulePlacement(
+                policy=p.name,
+                name=rule["name"],
+                interface="eth0",
+                state="enforced",
+                layer=layer,
+                reason="it fits",
+            )
+            for p in self.snapshot.policies
+            for rule in p.document["rules"]
+        ]
+        usual = {"snapshot_id": self.snapshot.id, "policies": policies, "rules": rules}
+        self.send(Status(agent_version="0.1.0", kernel="6.1.0", **(usual | fields)))
+
+    def close_code(self):
+        return close_code(self.socket)
+
+
+def close_code(socket):
+    """Wait for the server to close the connection."""
+    with suppress(ConnectionClosed):
+        while True:
+            socket.recv(30)
+    return socket.close_code
