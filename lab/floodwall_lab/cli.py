@@ -1,6 +1,7 @@
 """The `floodwall-lab` command."""
 
 import json
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -18,7 +19,7 @@ from floodwall_lab.stack import Stack
 from floodwall_lab.stack.control import converse
 from floodwall_lab.stack.fleet import THREE_HOSTS
 from floodwall_lab.traffic.scenario import LONGEST_SECONDS
-from floodwall_policy.errors import DocumentError
+from floodwall_policy.errors import InputError
 
 app = typer.Typer(
     help="Test hosts in network namespaces, and traffic that can reach nothing else. It needs root.",
@@ -112,9 +113,12 @@ def bench(
 
 
 def main() -> None:
+    # A thousand simulated agents, or a few dozen test hosts, pass the usual soft limit.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     for ending in (signal.SIGTERM, signal.SIGHUP, signal.SIGALRM):
         signal.signal(ending, signal.default_int_handler)
     try:
         app()
-    except (LabError, DocumentError, OSError) as error:
+    except (LabError, InputError, OSError) as error:
         sys.exit(f"floodwall-lab: {error}")

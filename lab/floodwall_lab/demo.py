@@ -32,8 +32,8 @@ STANDING_POLICY = {
 # What to say when the stream of that name starts.
 NARRATION = {
     "web-clients": "Ordinary traffic: web clients, DNS and pings.",
-    "ntp-reflection": "A small NTP reflection. The standing policy drops it: see each host's layer on its page.",
-    "syn-flood": "An attack: DNS reflection and a SYN flood. Open the incident, and enforce what it suggests.",
+    "ntp-reflection": "A small NTP reflection. The standing policy drops it, on each host's best layer.",
+    "syn-flood": "An attack: DNS reflection and a SYN flood. Open the incident, and enforce its rules.",
 }
 
 
@@ -43,7 +43,9 @@ def demo(console: Console, port: int) -> None:
     with Stack(port=port) as stack:
         stack.server.save_policy(STANDING_POLICY)
         console.print(
-            f"\n  Open      [bold]{stack.server.url}[/]\n  User      {stack.user}\n  Password  {stack.password}\n"
+            f"\n  Open      [bold]{stack.server.url}[/]\n"
+            f"  User      {stack.user}\n"
+            f"  Password  {stack.password}\n"
             f"  API token {stack.server.token}\n\n"
             f"The demo runs for {scenario.seconds / 60:g} minutes. Ctrl-C ends it, and nothing is kept.\n"
         )

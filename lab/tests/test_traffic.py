@@ -86,7 +86,8 @@ def test_the_kernel_accepts_every_kind_and_clients_are_served(family):
 def test_what_the_host_stops_is_not_counted(family):
     with LabHost() as host:
         host.nft("""table inet t { chain c {
-            type filter hook input priority 0; udp dport 9000 drop; tcp dport 80 reject with tcp reset; }; }""")
+            type filter hook input priority 0;
+            udp dport 9000 drop; tcp dport 80 reject with tcp reset; }; }""")
         streams = [stream(kind, family=family) for kind in ("udp", "fragments")]
         counts = run_to_the_end(host, *streams, stream("clients", family=family, rate=10))
         kernel = kernel_counters(host)

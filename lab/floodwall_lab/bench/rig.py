@@ -59,7 +59,8 @@ class Rig(LabHost):
         self.ethtool("-K", "eth0", "gro", "on")
         self._join_injector()
         self._thread = self._start_polling_thread()
-        self._state = self.cleanup.enter_context(Path(f"/proc/{self._thread}/stat").open("rb", buffering=0))
+        self._state = os.open(f"/proc/{self._thread}/stat", os.O_RDONLY)
+        self.cleanup.callback(os.close, self._state)
 
     def _join_injector(self) -> None:
         self.peer.ip(
@@ -101,11 +102,11 @@ class Rig(LabHost):
         return int(Path(f"/proc/{self._thread}/schedstat").read_text().split()[0])
 
     def burst(self, pool: FramePool) -> tuple[int, int]:
-        """Send one burst, and wait for the host. Gives its size, and the time taken to read it from `sink`."""
+        """Send one burst, and wait for the host. Gives its size, and the time taken to read `sink`."""
         sent = pool.send(self._wire, self._position, BURST)
         self._position += sent
         os.sched_yield()
-        while os.pread(self._state.fileno(), 128, 0).rpartition(b") ")[2].startswith(b"R"):
+        while os.pread(self._state, 128, 0).rpartition(b") ")[2].startswith(b"R"):
             os.sched_yield()
         if self.sink is None:
             return sent, 0

@@ -28,6 +28,10 @@ SECTIONS = {
     "unfriendly": "packets.unfriendly",
     "lists": "packets.lists",
     "nftables": "packets.by_hand",
+    "changes": "system.changes",
+    "feeds": "system.feeds",
+    "replay": "system.replay",
+    "fleet": "system.fleet",
 }
 
 

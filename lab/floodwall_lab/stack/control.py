@@ -3,11 +3,14 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from floodwall_lab.errors import LabError
 from floodwall_lab.stack.fleet import LABELS, Stack
 from floodwall_lab.stack.member import HostKind, Member
+from floodwall_lab.stack.simulated import MOST_HOSTS
 from floodwall_lab.traffic.scenario import Stream
 from floodwall_policy.errors import validate
 from floodwall_policy.values import DocumentPart
@@ -22,6 +25,7 @@ Verb = Literal[
     "start_agent",
     "run_agent",
     "add_host",
+    "simulate",
     "stop_server",
     "start_server",
 ]
@@ -37,6 +41,7 @@ class Request(DocumentPart):
     kind: HostKind = "xdp"
     labels: dict[str, str] = LABELS
     token: str | None = None
+    count: Annotated[int, Field(ge=1, le=MOST_HOSTS)] = 1
 
 
 def converse(stack: Stack, lines: Iterable[str]) -> Iterator[dict[str, Any]]:
@@ -66,6 +71,8 @@ def _carry_out(stack: Stack, request: Request) -> None:
         case "add_host":
             stack.add(request.name, request.kind, request.labels, request.token)
             stack.wait_until_connected([request.name])
+        case "simulate":
+            stack.simulated.grow_to(request.count)
         case "stop_server":
             stack.server.stop()
         case "start_server":

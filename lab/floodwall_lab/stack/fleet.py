@@ -9,6 +9,7 @@ from floodwall_lab.errors import LabError
 from floodwall_lab.scratch import Scratch
 from floodwall_lab.stack.member import HostKind, Member
 from floodwall_lab.stack.server import LabServer
+from floodwall_lab.stack.simulated import SimulatedFleet
 from floodwall_lab.waiting import wait_for
 from floodwall_policy.errors import validate
 from floodwall_policy.wire.enrollment import EnrollRequest
@@ -37,6 +38,7 @@ class Stack:
             self.server.call(
                 "POST", "/users", {"name": self.user, "role": "admin", "password": self.password}
             )
+            self.simulated = self._cleanup.enter_context(closing(SimulatedFleet(self.server)))
             for name, kind in self._first_hosts.items():
                 self.add(name, kind)
             self.wait_until_connected()

@@ -26,7 +26,7 @@ class LabServer:
     def __init__(self, scratch: Scratch, port: int = 0) -> None:
         self.port = port or _free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.token = secrets.token_urlsafe(32).replace("-", "a")
+        self.token = secrets.token_hex(24)
         self.data_dir = scratch.path / "server"
         self.http = httpx.Client(
             base_url=f"{self.url}/api/v1",
@@ -35,7 +35,7 @@ class LabServer:
             trust_env=False,
         )
         serve = [programs.command("floodwall"), "serve", "--listen", f"127.0.0.1:{self.port}"]
-        # `env` keeps the token out of the process list. TERM lets the server stop its PostgreSQL.
+        # The environment keeps the token out of the process list. TERM lets the server stop its PostgreSQL.
         spawn = partial(processes.spawn, [*serve, "--data-dir", self.data_dir], death_signal="TERM")
         self.daemon = Daemon(
             "the server",
@@ -70,6 +70,19 @@ class LabServer:
         """Create or replace a policy, and give its revision."""
         saved = self.call("PUT", f"/policies/{document['name']}", document, headers={"If-Match": "*"})
         return int(saved["revision"])
+
+    def wait_until_applied(self, policy: str, hosts: int) -> None:
+        """Until that many hosts have said that the policy's current revision is in force."""
+
+        def applied() -> bool:
+            found = self.call("GET", f"/policies/{policy}/status", params={"wait": 30, "rules": False})[
+                "hosts"
+            ]
+            if failed := next((host for host in found if host["state"] == "failed"), None):
+                raise LabError(f"{failed['name']} could not apply {policy}: {failed['error']}")
+            return sum(host["state"] == "applied" for host in found) >= hosts
+
+        wait_for(f"{hosts} hosts to apply {policy}", applied)
 
     def enrollment_token(self, uses: int = 1) -> str:
         return str(self.call("POST", "/enrollment-tokens", {"uses": uses})["token"])

@@ -31,7 +31,7 @@ _shared_pool = lru_cache(MOST_STREAMS)(frame_pool)
 
 @dataclass
 class StreamCounts:
-    """`sent` is packets, or connections tried. `reached` is whole datagrams that a socket on the host read."""
+    """`sent` is packets, or connections tried. `reached` is whole datagrams that the host's sockets read."""
 
     sent: int = 0
     reached: int | None = None

@@ -24,7 +24,7 @@ Match = dict[str, Any]
 
 
 def forged_sources(family: Family, count: int) -> Rows:
-    """Random addresses. The third byte of each is even, and that of each network in `typical_rules` is odd."""
+    """Random addresses whose third byte is even. That of each `other_network` is odd."""
     sources = random_addresses(ANY_SOURCE[family], count, np.random.default_rng(count)).copy()
     sources[:, 2] &= 0xFE
     return sources

@@ -1,0 +1,157 @@
+"""One server under 100 and 1,000 simulated agents, with a browser's event stream open throughout."""
+
+import json
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from threading import Event, Thread
+
+from floodwall_lab.bench.results import Effort, Section
+from floodwall_lab.bench.system import usage
+from floodwall_lab.bench.system.history import DAY, fill_a_day
+from floodwall_lab.errors import LabError
+from floodwall_lab.stack import LabServer, Stack
+from floodwall_lab.stack.simulated import ACTIVE_RULES, LABELS, SimulatedFleet, simulated_policy
+from floodwall_lab.waiting import wait_for
+
+SAVE = "a save, until every host's acknowledgement: worst"
+REPORT = "a report, until the browser has it: worst"
+LOST = "host-seconds missing from the history"
+MEMORY, GROWTH = "server memory", "server memory, growth under steady load"
+HISTORY, LABEL_HISTORY = "a day's history, the fleet", "a day's history, by a label on every host"
+COST = "processor time a host, server and database"
+SETTLING_SECONDS = 4
+MARKED_AT_ONCE = 15
+
+
+@contextmanager
+def _browser(server: LabServer) -> Iterator[dict[str, float]]:
+    """When each rule's name first appeared in the event stream."""
+    first_seen: dict[str, float] = {}
+    closed = Event()
+
+    def watch() -> None:
+        with server.http.stream("GET", "/live") as events:
+            for line in events.iter_lines():
+                if closed.is_set():
+                    return
+                for rule in json.loads(line[5:])["rules"] if line.startswith("data:") else ():
+                    first_seen.setdefault(rule["name"], time.monotonic())
+
+    watcher = Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield first_seen
+    finally:
+        closed.set()
+        watcher.join(5)
+
+
+def _report_delays(fleet: SimulatedFleet, first_seen: dict[str, float]) -> list[float]:
+    marked = [agent for agent in fleet.agents if agent.marked_at is None][-MARKED_AT_ONCE:]
+    for agent in marked:
+        agent.marked = True
+    wait_for("reports to reach the event stream", lambda: all(agent.name in first_seen for agent in marked))
+    for agent in marked:
+        agent.marked = False
+    return [first_seen[agent.name] - (agent.marked_at or 0) for agent in marked]
+
+
+def _save_delay(server: LabServer, edition: int, hosts: int) -> float:
+    time.sleep(0.7)
+    began = time.monotonic()
+    server.save_policy(simulated_policy(edition))
+    server.wait_until_applied("simulated", hosts)
+    return time.monotonic() - began
+
+
+def _reconnection_delay(server: LabServer, fleet: SimulatedFleet) -> float:
+    before, began = [agent.connections for agent in fleet.agents], time.monotonic()
+    fleet.drop_every_link()
+    wait_for(
+        "the agents to reconnect",
+        lambda: all(agent.connections > count for agent, count in zip(fleet.agents, before, strict=True)),
+    )
+    server.wait_until_applied("simulated", len(fleet.agents))
+    return time.monotonic() - began
+
+
+def _hosts_reporting(server: LabServer, since: float, until: float, **filters: str) -> list[int]:
+    span = {
+        name: datetime.fromtimestamp(at, UTC).isoformat() for name, at in (("from", since), ("to", until))
+    }
+    return [
+        point["hosts_reporting"] for point in server.call("GET", "/history", params=span | filters)["items"]
+    ]
+
+
+def _missing_seconds(server: LabServer, hosts: int, since: float) -> int:
+    """Once the agents' buffers have had time to drain."""
+    until, missing = time.time(), 0
+    for _ in range(10):
+        time.sleep(3)
+        if not (missing := sum(abs(hosts - found) for found in _hosts_reporting(server, since, until))):
+            break
+    return missing
+
+
+def _history_delay(server: LabServer, hosts: int, **filters: str) -> float:
+    times = []
+    for _ in range(3):
+        began = time.monotonic()
+        points = _hosts_reporting(server, time.time() - DAY, time.time(), **filters)
+        times.append(time.monotonic() - began)
+        if statistics.median(points) != hosts:
+            raise LabError(f"a day's history shows {statistics.median(points):g} hosts, not {hosts}")
+    return statistics.median(times)
+
+
+def _measure(section: Section, hosts: int, effort: Effort) -> None:
+    def add(row: str, value: float, unit: str) -> None:
+        section.add(row, f"{hosts:,} hosts", value, unit)
+
+    with Stack({}) as stack, _browser(stack.server) as first_seen:
+        server, fleet, pid = stack.server, stack.simulated, stack.server.daemon.pid
+        fleet.grow_to(hosts)
+        time.sleep(SETTLING_SECONDS)
+        since = time.time()
+        saves = [_save_delay(server, edition, hosts) for edition in range(1, effort.pick(6, quick=3))]
+        add(SAVE.replace("worst", "median"), statistics.median(saves), "s")
+        add(SAVE, max(saves), "s")
+        reports = _report_delays(fleet, first_seen) + _report_delays(fleet, first_seen)
+        add(REPORT.replace("worst", "median"), statistics.median(reports), "s")
+        add(REPORT, max(reports), "s")
+        memory = usage.megabytes(pid)
+        (share,) = usage.core_shares([pid], effort.pick(20, quick=6))
+        add(GROWTH, usage.megabytes(pid) - memory, "MB")
+        add("server and database, of one core", share, "%")
+        add(COST, share * 10 / hosts, "ms/s")
+        add("every link dropped at once, until all are back", _reconnection_delay(server, fleet), "s")
+        add(LOST, _missing_seconds(server, hosts, since), "")
+        add(MEMORY, usage.megabytes(pid, "VmHWM"), "MB")
+        add("database memory", sum(usage.megabytes(child, "Pss") for child in usage.descendants(pid)), "MB")
+        disk = fill_a_day(server)
+        add(HISTORY, _history_delay(server, hosts), "s")
+        add(LABEL_HISTORY, _history_delay(server, hosts, label=f"role={LABELS['role']}"), "s")
+        add("disk a host, each day", disk.each_day, "MB")
+        add("disk a host, at the default retention", disk.at_full_retention, "MB")
+
+
+def run(effort: Effort) -> Section:
+    section = Section(
+        f"A fleet, each host reporting {ACTIVE_RULES} active rules and its top lists every second"
+    )
+    sizes = effort.pick((100, 1000), quick=(100, 300))
+    for hosts in sizes:
+        _measure(section, hosts, effort)
+    small, large = (f"{hosts:,} hosts" for hosts in sizes)
+    for row, limit in ((SAVE, 2), (REPORT, 2), (LOST, 0), (MEMORY, 1000), (HISTORY, 1)):
+        section.limit(row, large, "at most", limit)
+    section.compare(f"cost a host, {large} over {small}", (COST, large), (COST, small), "at most", 1)
+    section.notes += [
+        "The simulated agents share the machine with the server. They wait one second before they reconnect.",
+        "Server memory is its peak. The day's history is one stored second, copied back over the day.",
+    ]
+    return section

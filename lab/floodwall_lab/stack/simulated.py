@@ -1,0 +1,246 @@
+"""Many agents in one process. They speak the real protocol about made-up traffic, to load a server."""
+
+import asyncio
+import json
+import random
+import time
+from collections import deque
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, get_args
+from uuid import uuid4
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+
+from floodwall_lab import background
+from floodwall_lab.stack.server import LabServer
+from floodwall_policy.plan import InterfaceFindings, LayerFinding
+from floodwall_policy.wire.base import LINK_PATH, MAX_MESSAGE_BYTES
+from floodwall_policy.wire.messages import read_server_message
+from floodwall_policy.wire.report import TOP_ENTRIES, Dimension, Samples
+from floodwall_policy.wire.snapshot import ReportsStored, SampleRequest, Snapshot
+from floodwall_policy.wire.status import PolicyOutcome, RulePlacement, Status
+
+MOST_HOSTS = 2000
+LABELS = {"role": "simulated"}
+ACTIVE_RULES = 20
+PASSED_PPS, RULE_PPS, PACKET_BYTES = 1500, 40, 300
+BUFFERED_REPORTS = 300
+
+
+def simulated_policy(edition: int = 0) -> dict[str, Any]:
+    """The rules that the hosts report on. Each edition is a change."""
+    rules = [
+        {
+            "name": f"rule-{number}",
+            "match": {"protocol": "udp", "dst_port": 1000 + number + edition},
+            "action": "drop",
+        }
+        for number in range(ACTIVE_RULES)
+    ]
+    return {"version": 1, "name": "simulated", "hosts": LABELS, "rules": rules}
+
+
+@lru_cache(4)
+def _status_for(snapshot_text: str | None) -> str:
+    status = Status(
+        agent_version="simulated",
+        kernel="simulated",
+        interfaces=[InterfaceFindings(name="eth0", layers={"xdp": LayerFinding()})],
+    )
+    if snapshot_text:
+        snapshot = Snapshot.model_validate_json(snapshot_text)
+        status.snapshot_id = snapshot.id
+        for policy in snapshot.policies:
+            status.policies.append(
+                PolicyOutcome(
+                    name=policy.name, revision=policy.revision, state="applied", in_force=policy.revision
+                )
+            )
+            placed: dict[str, Any] = {
+                "interface": "eth0",
+                "state": "enforced",
+                "layer": "xdp",
+                "reason": "simulated",
+            }
+            status.rules += [
+                RulePlacement(policy=policy.name, name=rule["name"], **placed)
+                for rule in policy.document["rules"]
+            ]
+    return status.model_dump_json()
+
+
+def _top_lists(chance: random.Random) -> dict[str, list[Any]]:
+    """Full lists, whose values differ from host to host as real ones do."""
+
+    def value(dimension: str, rank: int) -> str:
+        return {
+            "source": f"198.19.{chance.randrange(256)}.{rank}",
+            "source_network": f"198.19.{rank * 25 + chance.randrange(25)}.0/24",
+            "destination": f"198.18.{chance.randrange(256)}.{rank}",
+            "tcp_flags": (
+                "ack",
+                "psh+ack",
+                "syn",
+                "syn+ack",
+                "fin+ack",
+                "rst",
+                "rst+ack",
+                "fin",
+                "psh",
+                "none",
+            )[rank],
+        }.get(dimension, str(rank * 20 + chance.randrange(20)))
+
+    return {
+        dimension: [[value(dimension, rank), 100 - rank, 30_000, 40, 12_000] for rank in range(TOP_ENTRIES)]
+        for dimension in get_args(Dimension)
+    }
+
+
+class SimulatedAgent:
+    """Like a real one, it keeps each report until the server has stored it, and sends it again if need be."""
+
+    def __init__(self, name: str, url: str, credential: str) -> None:
+        self.name, self._url, self._credential = name, url, credential
+        self._boot_id, self._chance = uuid4().hex, random.Random(name)
+        self._tops = _top_lists(self._chance)
+        self._snapshot: str | None = None
+        self._unstored: deque[tuple[int, float]] = deque(maxlen=BUFFERED_REPORTS)
+        self._measured = asyncio.Event()
+        self.link: ClientConnection | None = None
+        self.connections = 0
+        # While `marked`, a rule named after the host outdoes all others. It began at `marked_at`.
+        self.marked = False
+        self.marked_at: float | None = None
+
+    def report(self, sequence: int, clock: float, *, complete: bool) -> str:
+        def total(pps: int) -> list[int]:
+            return [sequence * pps, sequence * pps * PACKET_BYTES]
+
+        def counters(rule: str, pps: int) -> dict[str, Any]:
+            place = {"policy": "simulated", "name": rule, "interface": "eth0", "layer": "xdp"}
+            return {**place, "matched": total(pps), "dropped": total(pps)}
+
+        rules = [counters(f"rule-{number}", RULE_PPS) for number in range(ACTIVE_RULES)]
+        if self.marked:
+            self.marked_at = self.marked_at or clock
+            rules.append(counters(self.name, RULE_PPS * MOST_HOSTS * 2))
+        dropped = total(ACTIVE_RULES * RULE_PPS)
+        interface = {
+            "name": "eth0",
+            "received": total(PASSED_PPS + ACTIVE_RULES * RULE_PPS),
+            "dropped": dropped,
+        }
+        return json.dumps(
+            {
+                "type": "report",
+                "boot_id": self._boot_id,
+                "sequence": sequence,
+                "clock": clock,
+                "age": time.monotonic() - clock,
+                "complete": complete,
+                "interfaces": [{**interface, "dropped_by_layer": {"xdp": dropped}}],
+                "rules": rules,
+                "tops": self._tops,
+                "vectors": [["udp", PASSED_PPS, PASSED_PPS * PACKET_BYTES, 800, 240_000]],
+                "health": {
+                    "softirq_share": 0.02,
+                    "nic_drops": 0,
+                    "listen_overflows": 0,
+                    "udp_buffer_drops": 0,
+                },
+            }
+        )
+
+    async def run(self) -> None:
+        await asyncio.gather(self._measure(), self._stay_connected())
+
+    async def _measure(self) -> None:
+        began, sequence = time.monotonic() + self._chance.random(), 0
+        while True:
+            await asyncio.sleep(began + sequence - time.monotonic())
+            self._unstored.append((sequence, began + sequence))
+            self._measured.set()
+            sequence += 1
+
+    async def _stay_connected(self) -> None:
+        headers = {"Authorization": f"Bearer {self._credential}"}
+        while True:
+            with suppress(OSError, WebSocketException):
+                async with connect(
+                    self._url,
+                    additional_headers=headers,
+                    compression=None,
+                    proxy=None,
+                    max_size=MAX_MESSAGE_BYTES,
+                ) as link:
+                    self.link, self.connections = link, self.connections + 1
+                    await link.send(_status_for(self._snapshot))
+                    sending = asyncio.create_task(self._send_reports(link))
+                    try:
+                        await self._listen(link)
+                    finally:
+                        sending.cancel()
+            # With no jitter, a fleet that loses its links at once comes back at once.
+            await asyncio.sleep(1)
+
+    async def _send_reports(self, link: ClientConnection) -> None:
+        sent = -1
+        with suppress(WebSocketException):
+            while True:
+                self._measured.clear()
+                for sequence, clock in [report for report in self._unstored if report[0] > sent]:
+                    await link.send(self.report(sequence, clock, complete=sent < 0))
+                    sent = sequence
+                await self._measured.wait()
+
+    async def _listen(self, link: ClientConnection) -> None:
+        async for text in link:
+            match read_server_message(text):
+                case Snapshot():
+                    self._snapshot = str(text)
+                    await link.send(_status_for(self._snapshot))
+                case ReportsStored(sequence=stored):
+                    while self._unstored and self._unstored[0][0] <= stored:
+                        self._unstored.popleft()
+                case SampleRequest(id=request_id):
+                    await link.send(Samples(request_id=request_id, recent=[]).model_dump_json())
+
+
+class SimulatedFleet:
+    def __init__(self, server: LabServer) -> None:
+        self._server = server
+        self._jobs: list[background.Job] = []
+        self.agents: list[SimulatedAgent] = []
+
+    def grow_to(self, count: int) -> None:
+        """Returns once every host holds the simulated policy."""
+        self._server.save_policy(simulated_policy())
+        token = self._server.enrollment_token(uses=count)
+        url = self._server.url.replace("http", "ws") + LINK_PATH
+        added = []
+        for name in (f"sim-{number:04}" for number in range(len(self.agents), count)):
+            enrolled = self._server.call(
+                "POST", "/agent/enroll", {"token": token, "name": name, "labels": LABELS}
+            )
+            added.append(SimulatedAgent(name, url, enrolled["credential"]))
+        self.agents += added
+        self._jobs.append(background.Job(self._run(added)))
+        self._server.wait_until_applied("simulated", count)
+
+    async def _run(self, agents: list[SimulatedAgent]) -> None:
+        await asyncio.gather(*(agent.run() for agent in agents))
+
+    def drop_every_link(self) -> None:
+        async def drop() -> None:
+            for agent in self.agents:
+                if agent.link:
+                    agent.link.transport.abort()
+
+        background.call(drop())
+
+    def close(self) -> None:
+        for job in self._jobs:
+            job.cancel()
