@@ -13,3 +13,10 @@ class Memory(BaseModel):
     discovered: list[str] = []
     placements: list[RulePlacement] = []
     ledgers: dict[str, Ledger] = {}
+
+    def forget_retired(self) -> None:
+        """Drop the totals of interfaces and rules that were no longer in use. Within a run they are kept."""
+        self.ledgers = {name: ledger for name, ledger in self.ledgers.items() if name in self.protected}
+        keys = {f"{placed.policy}/{placed.name}" for placed in self.placements}
+        for ledger in self.ledgers.values():
+            ledger.forget_all_but(keys, spare=0)

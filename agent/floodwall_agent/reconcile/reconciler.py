@@ -90,6 +90,12 @@ class Reconciler:
         self._settle()
         self._take_stock(desired, now)
 
+    def watch(self, scope: Scope) -> bool:
+        """Follow these interfaces without changing them, and tell whether any holds a program."""
+        self._scope = scope
+        self._roster.enlist(scope)
+        return any(guard.occupied for guard in self.guards)
+
     def check(self) -> None:
         """Repair drift, follow the interfaces, expire rules and move them up. Call it once a second."""
         network = self.network
@@ -115,6 +121,10 @@ class Reconciler:
             self._roster.keep_only(guards)
             self._settle()
             self._take_stock(desired, now)
+
+    def read_back(self) -> None:
+        for guard in self.guards:
+            self._read_back(guard)
 
     def _read_back(self, guard: Guard) -> None:
         for name, difference in guard.read_back().items():

@@ -76,8 +76,8 @@ class Roster:
                 except LayerError as error:
                     failures.append(f"{name} on {guard.name}: {error}")
             guard.close()
-        for name in set(self._memory.protected) - {interface.name for interface in interfaces}:
-            self._dismiss(self._guard(Interface(name, 0), Ledger()))
+        for gone in set(self._memory.protected) - {interface.name for interface in interfaces}:
+            self._dismiss(self._guard(Interface(gone, 0), Ledger()))
         if failures:
             raise LayerError("; ".join(failures))
         return interfaces

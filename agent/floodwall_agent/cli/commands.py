@@ -1,0 +1,158 @@
+import json
+import logging
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..control import Folder, Json, ask
+from ..errors import AgentError
+from . import options as o
+
+app = typer.Typer(
+    help="Floodwall's host agent: puts policies into the kernel, and keeps them there.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+_CAP_NET_ADMIN = 1 << 12
+
+
+def _need_privilege() -> None:
+    """Without it the kernel refuses everything, and that would read as a host with nothing installed."""
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    if not int(fields["CapEff"], 16) & _CAP_NET_ADMIN:
+        raise AgentError("this needs root, or at least CAP_NET_ADMIN")
+
+
+@app.command()
+def enroll(
+    server: o.ServerUrl = None,
+    token: o.Token = None,
+    name: o.HostName = None,
+    label: o.Labels = None,
+    ca_file: o.CaFile = None,
+    plain_http: o.PlainHttp = False,
+    state_dir: o.StateDir = o.DEFAULT_STATE_DIR,
+) -> None:
+    """Trade an enrolment token for this host's own credential. It is safe to repeat."""
+    from ..link import enrollment
+    from ..link.dialer import Dialer, Endpoint
+
+    def admit(endpoints: list[Endpoint]) -> None:
+        if (state_dir / "local.state").exists():
+            ask(state_dir, {"command": "admit", "endpoints": endpoints})
+
+    if server is None:
+        raise AgentError("enroll needs --server URL")
+    wish = enrollment.Enrollment.of(
+        server, token, name, o.pairs("--label", label, "KEY=VALUE"), ca_file, plain_http
+    )
+    with closing(Folder(state_dir)):
+        identity, new = enrollment.enroll(state_dir, wish, Dialer(wish.url, admit=admit))
+    print(f"{'Enrolled' if new else 'Already enrolled'} as {identity.name} with {identity.server.url}.")
+
+
+@app.command()
+def run(
+    interface: o.Interfaces = None,
+    layers: o.Layers = None,
+    allow_sysctl: o.AllowSysctl = False,
+    server: o.ServerUrl = None,
+    token: o.Token = None,
+    name: o.HostName = None,
+    label: o.Labels = None,
+    ca_file: o.CaFile = None,
+    plain_http: o.PlainHttp = False,
+    state_dir: o.StateDir = o.DEFAULT_STATE_DIR,
+) -> None:
+    """Enforce the last good policy, then follow the server. With enroll's options, enrol if need be."""
+    scope = o.scope_options(interface, layers, allow_sysctl)
+    labels = o.pairs("--label", label, "KEY=VALUE")
+    if token and not server:
+        raise AgentError("--token needs --server URL")
+    _need_privilege()
+    from .. import daemon
+    from ..link.enrollment import Enrollment
+    from ..state.records import Options
+
+    wish = Enrollment.of(server, token, name, labels, ca_file, plain_http) if server else None
+    # The journal adds times of its own.
+    logging.basicConfig(format="%(message)s" if "JOURNAL_STREAM" in os.environ else "%(asctime)s %(message)s")
+    logging.getLogger("floodwall_agent").setLevel(logging.INFO)
+    logging.getLogger("websockets").setLevel(logging.CRITICAL)
+    daemon.run(state_dir, Options.model_validate(scope), wish)
+
+
+@app.command()
+def apply(
+    file: Annotated[Path, typer.Argument(help="A policy, in YAML or JSON.", metavar="FILE")],
+    lists: o.Lists = None,
+    interface: o.Interfaces = None,
+    layers: o.Layers = None,
+    allow_sysctl: o.AllowSysctl = False,
+    state_dir: o.StateDir = o.DEFAULT_STATE_DIR,
+) -> None:
+    """Replace this host's local policy, and return once it is in force. It needs no server."""
+    from .local_policy import read_local_policy
+    from .text import describe_applied
+
+    scope = o.scope_options(interface, layers, allow_sysctl)
+    policy, warnings = read_local_policy(file, o.pairs("--list", lists, "NAME=FILE"))
+    _need_privilege()
+    reply = ask(state_dir, {"command": "apply", "options": scope, **policy})
+    for warning in filter(None, (*warnings, reply["warning"])):
+        typer.echo(f"warning: {warning}", err=True)
+    print(describe_applied(reply))
+
+
+@app.command()
+def status(
+    as_json: o.AsJson = False, watch: o.Watch = False, state_dir: o.StateDir = o.DEFAULT_STATE_DIR
+) -> None:
+    """Show each rule's state, layer and counters, as read from the kernel."""
+    _need_privilege()
+
+    def read() -> Json:
+        return {"running": False} | ask(state_dir, {"command": "status"})
+
+    if as_json and not watch:
+        print(json.dumps(read(), indent=2))
+        return
+    from . import screen
+
+    if watch:
+        screen.watch(read, as_json)
+    else:
+        screen.show(read())
+
+
+@app.command()
+def doctor(as_json: o.AsJson = False, state_dir: o.StateDir = o.DEFAULT_STATE_DIR) -> None:
+    """Say what would slow this host in an attack, and how to mend it."""
+    from .text import describe_advice
+
+    _need_privilege()
+    advice = ask(state_dir, {"command": "doctor"})["advice"]
+    print(json.dumps({"advice": advice}, indent=2) if as_json else describe_advice(advice))
+
+
+@app.command()
+def off(state_dir: o.StateDir = o.DEFAULT_STATE_DIR) -> None:
+    """Remove everything from the kernel. This holds across reboots, until `on` or `apply`."""
+    _need_privilege()
+    ask(state_dir, {"command": "off"})
+    print("Filtering is off until `floodwall-agent on` or `apply`.")
+
+
+@app.command()
+def on(state_dir: o.StateDir = o.DEFAULT_STATE_DIR) -> None:
+    """Put this host's policies back in force."""
+    from .text import describe_rules
+
+    _need_privilege()
+    print(f"Filtering is on: {describe_rules(ask(state_dir, {'command': 'on'})['rules'])}.")

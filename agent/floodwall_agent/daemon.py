@@ -1,0 +1,183 @@
+"""The running agent. One thread owns the kernel and the state folder; the others hand it work."""
+
+import logging
+import os
+import queue
+import re
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from floodwall_policy.address_list import ListBase
+from floodwall_policy.wire.snapshot import Snapshot
+from floodwall_policy.wire.status import Advice, Lifelines
+
+from . import control, requests
+from .errors import AgentError
+from .health.doctor import Doctor
+from .health.lifelines import read_lifelines
+from .host.host import Host
+from .host.status import server_status
+from .link.enrollment import Enrollment
+from .link.link import Link
+from .state.folder import StateFolder
+from .state.records import Endpoint, Options
+from .telemetry.reporter import Reporter
+
+log = logging.getLogger("floodwall_agent")
+T = TypeVar("T")
+
+_TICKS_PER_EXAMINATION = 5
+_TICKS_PER_HISTORY = 30
+
+
+def run(path: Path, options: Options, enrollment: Enrollment | None) -> None:
+    """Until SIGTERM or SIGINT. Filtering goes on afterwards."""
+    with closing(control.Folder(path)) as folder:
+        if other := folder.lock_or_connect():
+            other.close()
+            raise AgentError(f"an agent is already running on {path}")
+        with closing(Host(StateFolder(path))) as host:
+            daemon = Daemon(host)
+            for number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(number, lambda *_: daemon.stop())
+            host.start(options)
+            try:
+                daemon.run(folder.listen(), enrollment)
+            finally:
+                host.reconciler.read_counters()
+                host.save_history()
+
+
+def _tell_systemd_ready() -> None:
+    """The network may now come up: the saved policy is in force."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notifier, suppress(OSError):
+            notifier.sendto(b"READY=1", re.sub("^@", "\0", address))
+
+
+class Daemon:
+    def __init__(self, host: Host) -> None:
+        self._host, self._doctor = host, Doctor()
+        self._link = Link(self, host.state.path, host.state.lists, host.local.server_endpoints)
+        self._reporter = Reporter(host.reconciler, self._link.reservoir)
+        self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._running = True
+        self._ticks = 0
+        self._advice: list[Advice] = []
+        self._lifelines = Lifelines()
+        self._saved_placements = host.reconciler.placements()
+
+    def run(self, listener: socket.socket, enrollment: Enrollment | None) -> None:
+        self._tick()
+        self.spawn(partial(self._accept, listener))
+        _tell_systemd_ready()
+        self.spawn(partial(self._link.run, enrollment))
+        log.info("the agent is running, with its state in %s", self._host.state.path)
+        due = time.monotonic() + 1
+        while self._running:
+            with suppress(queue.Empty):
+                self._jobs.get(timeout=max(due - time.monotonic(), 0))()
+            if (now := time.monotonic()) >= due:
+                due = due + 1 if now < due + 0.5 else now + 1
+                self._tick()
+
+    def stop(self) -> None:
+        self._running = False
+        self._jobs.put(lambda: None)
+
+    def spawn(self, work: Callable[[], None]) -> None:
+        """A thread that fails ends the agent, which its supervisor starts again. Half an agent would lie."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                failure: Future[None] = Future()
+                failure.set_exception(error)
+                self._jobs.put(failure.result)
+
+        threading.Thread(target=guarded, daemon=True).start()
+
+    def _call(self, job: Callable[[], T]) -> T:
+        """From another thread: have the main one do this, and wait. Only an AgentError comes back."""
+        outcome: Future[T] = Future()
+
+        def carry_out() -> None:
+            try:
+                outcome.set_result(job())
+            except AgentError as error:
+                outcome.set_exception(error)
+
+        self._jobs.put(carry_out)
+        return outcome.result()
+
+    def admit(self, endpoints: list[Endpoint]) -> None:
+        self._call(partial(self._host.admit, endpoints))
+
+    def deliver(self, snapshot: Snapshot, bases: list[ListBase]) -> None:
+        def receive() -> None:
+            self._host.receive(snapshot, bases)
+            self._publish(even_if_same=True)
+
+        self._call(receive)
+
+    def _tick(self) -> None:
+        host = self._host
+        host.tick()
+        self._link.outbox.put_report(self._reporter.measure(self._doctor.measure(host.reconciler)))
+        if self._ticks % _TICKS_PER_EXAMINATION == 0:
+            self._advice = self._doctor.examine(host.reconciler)
+            self._lifelines = read_lifelines(host.reconciler.network)
+        self._ticks += 1
+        self._publish()
+        if self._ticks % _TICKS_PER_HISTORY == 0:
+            host.save_history()
+
+    def _publish(self, *, even_if_same: bool = False) -> None:
+        status = server_status(self._host)
+        status.advice, status.lifelines = self._advice, self._lifelines
+        self._link.outbox.put_status(status, even_if_same=even_if_same)
+        # After a change the saved ledgers no longer match the kernel's counters.
+        if (placements := self._host.reconciler.placements()) != self._saved_placements:
+            self._saved_placements = placements
+            self._host.save_history()
+
+    def _accept(self, listener: socket.socket) -> None:
+        while True:
+            connection, _ = listener.accept()
+            self.spawn(partial(self._answer, connection))
+
+    def _answer(self, connection: socket.socket) -> None:
+        with connection, suppress(OSError, ValueError):
+            request = control.receive(connection)
+            try:
+                reply = self._call(partial(self._serve, request))
+            except AgentError as error:
+                reply = {"refused": str(error)}
+            control.send(connection, reply)
+
+    def _serve(self, request: control.Json) -> control.Json:
+        link = self._link
+        try:
+            reply = requests.serve(self._host, self._doctor, request)
+        except (OSError, KeyError, ValueError) as error:
+            log.exception("a request failed")
+            raise AgentError(f"the running agent could not do that: {error}") from error
+        finally:
+            if request.get("command") == "off":
+                self._reporter = Reporter(self._host.reconciler, link.reservoir)
+            if request.get("command") not in requests.READ_ONLY:
+                self._publish()
+        server = link.identity and {"url": link.identity.server.url, "name": link.identity.name}
+        return reply | {
+            "running": True,
+            "link": {**(server or {}), "connected": link.connected, "error": link.error},
+        }

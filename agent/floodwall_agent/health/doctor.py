@@ -1,0 +1,146 @@
+"""What would slow this host in an attack, and how to mend it."""
+
+import os
+import platform
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from floodwall_policy.plan import InterfaceFindings
+from floodwall_policy.wire.report import Health
+from floodwall_policy.wire.status import Advice
+
+from ..layers.base import Interface
+from ..reconcile import Reconciler
+from .devices import receives_on_one_core
+from .proc import NET, read_lines
+from .vitals import Vitals, conntrack_share, health_between, read_vitals
+
+_REMEMBERED_SECONDS = 300
+_SATURATED_SHARE = 0.8
+_CONNTRACK_WARNING_SHARE, _CONNTRACK_CRITICAL_SHARE = 0.7, 0.9
+_BETTER_UDP_KERNEL = (6, 18)
+_EVERY_PROTOCOL = "0003"
+
+
+class Doctor:
+    def __init__(self) -> None:
+        self._vitals: Vitals | None = None
+        self._history: deque[Health] = deque(maxlen=_REMEMBERED_SECONDS)
+
+    def measure(self, reconciler: Reconciler) -> Health:
+        """The host's health since the last call, which should be a second ago."""
+        before, self._vitals = self._vitals, read_vitals([guard.name for guard in reconciler.guards])
+        if before is None:
+            return Health()
+        self._history.append(health_between(before, self._vitals))
+        return self._history[-1]
+
+    def examine(self, reconciler: Reconciler) -> list[Advice]:
+        """The texts hold no figure that moves, so that the server hears of them only when they change."""
+        interfaces = [guard.interface for guard in reconciler.guards]
+        return [
+            *native_xdp(reconciler.findings()),
+            *receive_queues(interfaces),
+            *saturated_core(self._history),
+            *conntrack(conntrack_share()),
+            *packet_sockets(interfaces),
+            *udp_buffers(self._history, self._vitals.udp_buffer_drops if self._vitals else 0),
+            *kernel_version(platform.release()),
+        ]
+
+
+def native_xdp(findings: Sequence[InterfaceFindings]) -> Iterator[Advice]:
+    for interface in findings:
+        if (finding := interface.layers.get("xdp")) is None:
+            cause, cure = "--layers leaves it out", "Add xdp to --layers."
+        elif finding.unavailable:
+            cause = finding.unavailable
+            cure = "Free the hook, lower the MTU, or use a driver with XDP. The rules then move up."
+        else:
+            continue
+        problem = f"{interface.name} has no native XDP, so each drop costs several times as much: {cause}"
+        yield Advice(check="native_xdp", severity="warning", problem=problem, cure=cure)
+
+
+def receive_queues(interfaces: Sequence[Interface]) -> Iterator[Advice]:
+    cores = os.cpu_count() or 1
+    for name in (interface.name for interface in interfaces if cores > 1 and receives_on_one_core(interface)):
+        yield Advice(
+            check="receive_queues",
+            severity="warning",
+            problem=f"{name} has one receive queue, so one of the {cores} cores takes a whole flood",
+            cure=f"Run `ethtool -L {name} combined {cores}`. If the device cannot, spread the later "
+            f"layers with /sys/class/net/{name}/queues/rx-0/rps_cpus.",
+        )
+
+
+def saturated_core(history: Sequence[Health]) -> Iterator[Advice]:
+    if any((health.softirq_share or 0) >= _SATURATED_SHARE for health in history):
+        yield Advice(
+            check="saturated_core",
+            severity="critical",
+            problem=f"a core has lately spent over {_SATURATED_SHARE:.0%} of its time on packets",
+            cure="Spread the receive queues and their interrupts over the cores (`ethtool -L`, irqbalance), "
+            "and hash UDP by port too: `ethtool -N DEVICE rx-flow-hash udp4 sdfn`.",
+        )
+
+
+def conntrack(share: float | None) -> Iterator[Advice]:
+    if share is not None and share >= _CONNTRACK_WARNING_SHARE:
+        critical = share >= _CONNTRACK_CRITICAL_SHARE
+        mark = _CONNTRACK_CRITICAL_SHARE if critical else _CONNTRACK_WARNING_SHARE
+        yield Advice(
+            check="conntrack",
+            severity="critical" if critical else "warning",
+            problem=f"the conntrack table is over {mark:.0%} full, and a full one drops new connections",
+            cure="Raise net.netfilter.nf_conntrack_max, or give busy ports a notrack or syn_cookie rule.",
+        )
+
+
+def packet_sockets(interfaces: Sequence[Interface]) -> Iterator[Advice]:
+    names = {interface.index: interface.name for interface in interfaces} | {0: "every interface"}
+    for line in read_lines(f"{NET}/packet")[1:]:
+        _, _, _, protocol, index, running, *_, inode = line.split()
+        if protocol == _EVERY_PROTOCOL and running == "1" and int(index) in names:
+            yield Advice(
+                check="packet_socket",
+                severity="warning",
+                problem=f"{_owner(inode)} has a packet socket on {names[int(index)]}, and is handed each "
+                "packet before tc and nftables can drop it",
+                cure="Stop it if it is a forgotten capture, such as tcpdump. `ss -0p` lists such sockets.",
+            )
+
+
+@lru_cache(maxsize=64)
+def _owner(inode: str) -> str:
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if any(str(link.readlink()) == f"socket:[{inode}]" for link in (process / "fd").iterdir()):
+                return f"{''.join(read_lines(process / 'comm'))} (process {process.name})"
+    return "a program"
+
+
+def udp_buffers(history: Sequence[Health], total_drops: int) -> Iterator[Advice]:
+    if total_drops:
+        lately = any(health.udp_buffer_drops for health in history)
+        yield Advice(
+            check="udp_buffers",
+            severity="warning" if lately else "info",
+            problem=f"full receive buffers have dropped UDP packets {'lately' if lately else 'since boot'}",
+            cure="Raise net.core.rmem_max and the service's SO_RCVBUF, and give it a socket on each core "
+            "with SO_REUSEPORT. `ss --udp --all --memory` shows which socket drops.",
+        )
+
+
+def kernel_version(release: str) -> Iterator[Advice]:
+    if tuple(map(int, re.findall(r"\d+", release)[:2])) < _BETTER_UDP_KERNEL:
+        yield Advice(
+            check="kernel",
+            severity="info",
+            problem=f"Linux {release} copes worse than 6.18 with a UDP flood that reaches a socket",
+            cure="Upgrade to Linux 6.18 or later if this host serves UDP.",
+        )

@@ -1,0 +1,1 @@
+"""The host's policies, from the server and from its own operator, and what became of them."""

@@ -1,0 +1,154 @@
+"""Joins the server's snapshot and the local policy into what the reconciler is asked for."""
+
+import ipaddress
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from floodwall_policy import limits
+from floodwall_policy.address_list import AddressList, ListBase
+from floodwall_policy.errors import DocumentError
+from floodwall_policy.failsafes import failsafe_rules
+from floodwall_policy.match import as_list
+from floodwall_policy.model import LAYERS, Policy
+from floodwall_policy.received import lenient_policy
+from floodwall_policy.wire.snapshot import ListReference, PolicyRevision, Snapshot
+
+from ..reconcile import ApplyError, Desired, Scope
+from ..state.lists import ListStore
+from ..state.records import LocalPolicy, LocalState, Options
+from .timers import UndoTimers
+
+NO_SNAPSHOT = Snapshot(id="", policies=[])
+
+
+@dataclass(frozen=True)
+class Composition:
+    desired: Desired
+    snapshot: Snapshot
+    # The revision of each of the server's policies. A policy whose first revision was undone has none.
+    revisions: dict[str, int | None] = field(default_factory=dict)
+    local_document: dict[str, Any] | None = None
+    # When the next timed entry leaves or joins a list.
+    stale_at: datetime | None = None
+
+
+def scope_of(local: LocalState) -> Scope:
+    """`apply` adds to a running agent's interfaces, so that it never unprotects the server's policies."""
+    run, applied = local.run_options or Options(), local.apply_options
+    return Scope(
+        interfaces=tuple(dict.fromkeys(run.interfaces + applied.interfaces)),
+        layers=applied.layers or run.layers or LAYERS,
+        allow_sysctl=run.allow_sysctl or applied.allow_sysctl,
+        discover=local.run_options is not None and not run.interfaces,
+    )
+
+
+class Composer:
+    def __init__(self, store: ListStore, timers: UndoTimers) -> None:
+        self._store, self._timers = store, timers
+        # Resolving a large overlay takes longer than the rest of an edit.
+        self._resolved: dict[str, tuple[ListReference, datetime | None, AddressList]] = {}
+
+    def compose(self, snapshot: Snapshot, local: LocalState, now: datetime, *, strict: bool) -> Composition:
+        """A missing list fails the whole if `strict`, and otherwise only the rules that name it."""
+        policies: list[Policy] = []
+        revisions: dict[str, int | None] = {}
+        for revision in snapshot.policies:
+            document, revisions[revision.name] = self._standing(revision)
+            if document is not None:
+                policies.append(_read(revision.name, document))
+        references, local_document = dict(snapshot.lists), None
+        if local.policy:
+            renamed = _apart_from(local.policy, revisions.keys(), references.keys())
+            local_document = renamed.document
+            policies.append(_read("local", local_document))
+            references |= {name: ListReference(digest=digest) for name, digest in renamed.lists.items()}
+        if (count := sum(len(policy.rules) for policy in policies)) > limits.RULES_PER_HOST:
+            raise ApplyError(
+                f"the host's policies hold {count} rules, and the limit is {limits.RULES_PER_HOST}"
+            )
+        lists = self._lists(references, now)
+        if strict and (missing := references.keys() - lists.keys()):
+            raise ApplyError(f"the list @{min(missing)} has not reached this host")
+        try:
+            failsafes = failsafe_rules(_remote(local), snapshot.management_networks, _dialling_ports())
+        except ValueError as error:
+            raise ApplyError(f"the management networks cannot be read: {error}") from error
+        stale_at = min((until for _, until, _ in self._resolved.values() if until), default=None)
+        desired = Desired(policies, lists, failsafes, scope_of(local))
+        return Composition(desired, snapshot, revisions, local_document, stale_at)
+
+    def _standing(self, revision: PolicyRevision) -> tuple[dict[str, Any] | None, int | None]:
+        if revision.provisional and self._timers.lapsed(revision):
+            return revision.provisional.fallback, revision.provisional.fallback_revision
+        return revision.document, revision.revision
+
+    def _lists(self, references: Mapping[str, ListReference], now: datetime) -> dict[str, AddressList]:
+        self._resolved = {
+            name: self._resolve(name, reference, base, now)
+            for name, reference in references.items()
+            if (base := self._store.find(reference.digest)) is not None
+        }
+        return {name: entries for name, (_, _, entries) in self._resolved.items()}
+
+    def _resolve(
+        self, name: str, reference: ListReference, base: ListBase, now: datetime
+    ) -> tuple[ListReference, datetime | None, AddressList]:
+        self._store.add(base)
+        earlier = self._resolved.get(name)
+        if (
+            earlier
+            and earlier[2].base is base
+            and earlier[0] == reference
+            and not (earlier[1] and earlier[1] <= now)
+        ):
+            return earlier
+        times = (entry.expires for entry in (*reference.added, *reference.removed))
+        until = min((time for time in times if time and time > now), default=None)
+        try:
+            return reference, until, reference.resolve(base, now)
+        except ValueError as error:
+            raise ApplyError(f"the list @{name} cannot be read: {error}") from error
+
+
+def _read(name: str, document: dict[str, Any]) -> Policy:
+    try:
+        return lenient_policy(document)
+    except DocumentError as error:
+        raise ApplyError(
+            f"this agent cannot read the policy {name}, so upgrade the agent ({error})"
+        ) from error
+
+
+def _remote(local: LocalState) -> list[tuple[str, int]]:
+    """No interface receives from a loopback address, except from a forger."""
+    return [found for found in local.server_endpoints if not ipaddress.ip_address(found[0]).is_loopback]
+
+
+def _dialling_ports() -> str:
+    return "-".join(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split())
+
+
+def _apart_from(local: LocalPolicy, policies: Collection[str], lists: Collection[str]) -> LocalPolicy:
+    """The local policy, with `local-` before each name that the server uses too."""
+
+    def unused(name: str, taken: Collection[str]) -> str:
+        return unused(f"local-{name}"[:63], set(taken) - {name}) if name in taken else name
+
+    names = {name: unused(name, {*lists, *local.lists}) if name in lists else name for name in local.lists}
+    spelled = {f"@{old}": f"@{new}" for old, new in names.items() if old != new}
+
+    def respell(match: dict[str, Any]) -> dict[str, Any]:
+        sides = (side for side in ("src", "dst") if side in match)
+        return match | {side: [spelled.get(v.strip(), v) for v in as_list(match[side])] for side in sides}
+
+    document: dict[str, Any] = local.document | {"name": unused(local.document["name"], policies)}
+    if spelled:
+        document["rules"] = [
+            rule | {part: respell(rule[part]) for part in ("match", "except") if part in rule}
+            for rule in document["rules"]
+        ]
+    return LocalPolicy(document=document, lists={names[name]: digest for name, digest in local.lists.items()})

@@ -1,0 +1,233 @@
+"""Decides what should be in force, keeps the last good policy when something newer fails, and saves both."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from floodwall_policy.address_list import ListBase
+from floodwall_policy.wire.snapshot import Snapshot
+
+from ..cookies.engines import Cookies
+from ..reconcile import ApplyError, Reconciler
+from ..reconcile.guard import LayerFactory, kernel_layers
+from ..state.folder import StateFolder
+from ..state.records import Endpoint, History, LocalPolicy, LocalState, Options, ServerState, Sysctls
+from .compose import NO_SNAPSHOT, Composer, Composition, scope_of
+from .events import EventLog
+from .timers import Clocks, UndoTimers
+
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2.0, 60.0
+
+
+class Host:
+    """Making one changes nothing in the kernel. Only the thread that made it may use it."""
+
+    def __init__(
+        self, state: StateFolder, make_layers: LayerFactory = kernel_layers, clocks: Clocks | None = None
+    ) -> None:
+        self.state, self._clocks = state, clocks or Clocks()
+        local, server = state.local.load(), state.server.load()
+        self.local, self.server = local.value or LocalState(), server.value or ServerState()
+        history = state.history.load().value or History()
+        history.memory.forget_retired()
+        self.events = EventLog(history.events)
+        self.timers = UndoTimers(self.server.timers, self._clocks)
+        self.cookies = Cookies(
+            (state.sysctls.load().value or Sysctls()).originals,
+            lambda originals: state.save(state.sysctls, Sysctls(originals=dict(originals))),
+        )
+        self.reconciler = Reconciler(
+            history.memory,
+            cookies=self.cookies,
+            tell=self.events.tell,
+            make_layers=make_layers,
+            clock=self._clocks.since_boot,
+            wall_clock=self._now,
+        )
+        self._composer = Composer(state.lists, self.timers)
+        self.off = state.off
+        self.in_force: Composition | None = None
+        # Why the latest snapshot, or the saved policy, is not in force.
+        self.failure: ApplyError | None = None
+        self._retry_at, self._retry_wait = 0.0, _FIRST_RETRY_SECONDS
+        nothing_saved = None if local.value or server.value else f"nothing is saved in {state.path}"
+        self._doubt = local.doubt or server.doubt or nothing_saved
+        # Why the kernel is left as an earlier process made it, until the server or the operator speaks.
+        self.holding: str | None = None
+
+    def _now(self) -> datetime:
+        return datetime.fromtimestamp(self._clocks.wall(), UTC)
+
+    @property
+    def wanted(self) -> Snapshot:
+        return self.server.waiting or self.server.good or NO_SNAPSHOT
+
+    def start(self, options: Options) -> None:
+        """Put the last good policy in force, as `run` does before it dials the server."""
+        overridden = {name: type(value)() for name, value in options if value}
+        applied = self.local.apply_options.model_copy(update=overridden)
+        self.local = self.local.model_copy(update={"run_options": options, "apply_options": applied})
+        doubt = self._doubt or self._lost_list()
+        if doubt and not self.off and self.reconciler.watch(scope_of(self.local)):
+            self.holding = f"{doubt}, so the rules in the kernel stay until a policy arrives"
+            self.events.tell("state", self.holding)
+            return
+        if self.off:
+            self.reconciler.remove()
+        self._enforce()
+        self._save()
+
+    def _lost_list(self) -> str | None:
+        for digest in self._digests(self.server.good):
+            if (base := self.state.lists.find(digest)) is None:
+                return f"a list in {self.state.path} is damaged or missing"
+            self.state.lists.add(base)
+        return None
+
+    def receive(self, snapshot: Snapshot, bases: Iterable[ListBase] = ()) -> None:
+        for base in bases:
+            self.state.lists.add(base)
+        was_holding, self.holding = self.holding, None
+        self.server.waiting, self._retry_wait = snapshot, _FIRST_RETRY_SECONDS
+        self._enforce()
+        if was_holding:
+            self._save()
+        else:
+            self._save_server()
+
+    def apply_local(self, policy: LocalPolicy, bases: Iterable[ListBase], options: Options) -> None:
+        """On ApplyError nothing has changed."""
+        for base in bases:
+            self.state.lists.add(base)
+        local = self.local.model_copy(update={"policy": policy, "apply_options": options})
+        self._run_timers()
+        try:
+            self._apply_newest(local)
+        except ApplyError:
+            self._recover()
+            raise
+        self.local, self.holding = local, None
+        self._set_off(False)
+        self.events.tell("local", f"the local policy {policy.document['name']} was applied")
+        self._save()
+
+    def _recover(self) -> None:
+        """A new process cannot undo a half-made change but by applying the saved policy."""
+        if self.off:
+            self.reconciler.remove()
+        elif self.in_force is None and not self._doubt:
+            self._enforce()
+
+    def turn_off(self) -> None:
+        self._set_off(True)
+        self.in_force = self.failure = self.holding = None
+        self.reconciler.remove()
+        self.state.save(self.state.sysctls, Sysctls(originals=dict(self.cookies.changed_sysctls)))
+
+    def turn_on(self) -> None:
+        self._set_off(False)
+        self.holding = None
+        if self.local != LocalState() or self.wanted is not NO_SNAPSHOT:
+            self._enforce()
+            self._save_server()
+
+    def _set_off(self, off: bool) -> None:
+        if off != self.off:
+            self.off = off
+            self.events.tell(
+                "off" if off else "on", f"filtering was turned {'off' if off else 'on'} on the host"
+            )
+            self.state.set_off(off)
+
+    def admit(self, endpoints: Iterable[Endpoint]) -> None:
+        """Let the server's replies past every policy, from now on and after a reboot."""
+        if (found := sorted(set(endpoints))) == self.local.server_endpoints:
+            return
+        self.local = self.local.model_copy(update={"server_endpoints": found})
+        if not (self.holding or (self.in_force is None and self._doubt)):
+            self._enforce()
+            self._save()
+
+    def tick(self) -> None:
+        """Once a second: undo what was not confirmed, expire list entries, try again, and read back."""
+        if self.state.problem:
+            self.state.retry()
+        if not self.holding:
+            stale_at = self.in_force.stale_at if self.in_force else None
+            retry = self.failure is not None and self._retry_at <= self._clocks.since_boot()
+            before = self.server.good
+            lapsed = self._run_timers()
+            if lapsed or retry or (stale_at is not None and stale_at <= self._now()):
+                self._enforce()
+            if lapsed or self.server.good is not before:
+                self._save_server()
+        if not self.off:
+            self.reconciler.check()
+
+    def _run_timers(self) -> bool:
+        self.timers.follow(snapshot for snapshot in (self.server.good, self.server.waiting) if snapshot)
+        lapsed = self.timers.run_down()
+        for key in lapsed:
+            self.events.tell(
+                "rolled_back", f"{key.replace('@', ' revision ')} was not confirmed, and is undone"
+            )
+        return bool(lapsed)
+
+    def _enforce(self) -> None:
+        self._run_timers()
+        if self.off:
+            return
+        try:
+            self._apply_newest(self.local)
+        except ApplyError as error:
+            self._fail(self.failure if self.server.waiting and self.failure else error)
+
+    def _apply_newest(self, local: LocalState) -> None:
+        """The waiting snapshot if it can be applied, and otherwise the last good one."""
+        if waiting := self.server.waiting:
+            try:
+                self._apply(waiting, local, strict=True)
+            except ApplyError as error:
+                self._fail(error)
+            else:
+                self.server.good, self.server.waiting, self.failure = waiting, None, None
+                return
+        self._apply(self.server.good or NO_SNAPSHOT, local, strict=False)
+        if not waiting:
+            self.failure = None
+
+    def _apply(self, snapshot: Snapshot, local: LocalState, *, strict: bool) -> None:
+        composition = self._composer.compose(snapshot, local, self._now(), strict=strict)
+        self.reconciler.apply(composition.desired)
+        self.in_force = composition
+        self.state.lists.release_pages()
+
+    def _fail(self, error: ApplyError) -> None:
+        self.failure = error
+        self.events.tell("failed", f"the previous policy stays: {error}")
+        self._retry_at = self._clocks.since_boot() + self._retry_wait
+        self._retry_wait = min(self._retry_wait * 2, _LONGEST_RETRY_SECONDS)
+
+    def _digests(self, *snapshots: Snapshot | None) -> set[str]:
+        served = {reference.digest for found in snapshots if found for reference in found.lists.values()}
+        return served.union(self.local.policy.lists.values() if self.local.policy else ())
+
+    def _save(self) -> None:
+        self._doubt = None
+        self.state.save(self.state.local, self.local, self._digests())
+        self._save_server()
+
+    def _save_server(self) -> None:
+        self.server.timers = self.timers.timers
+        digests = self._digests(self.server.good, self.server.waiting)
+        self.state.save(self.state.server, self.server, digests)
+        # The file on disk may still name older lists.
+        if not self.state.problem:
+            self.state.lists.keep_only(digests)
+
+    def save_history(self) -> None:
+        self.state.save(
+            self.state.history, History(memory=self.reconciler.remember(), events=self.events.recent())
+        )
+
+    def close(self) -> None:
+        self.reconciler.close()

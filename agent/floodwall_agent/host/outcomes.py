@@ -1,0 +1,61 @@
+"""What became of each of the server's policies."""
+
+from collections.abc import Sequence
+
+from floodwall_policy.wire.snapshot import PolicyRevision, Snapshot
+from floodwall_policy.wire.status import PolicyOutcome, PolicyState, RulePlacement
+
+from .compose import Composition
+from .timers import UndoTimers
+
+
+def describe_failures(failed: Sequence[RulePlacement]) -> str:
+    first = failed[0]
+    more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
+    return f"rule {first.name} failed on {first.interface}: {first.reason}{more}"
+
+
+def outcomes(
+    wanted: Snapshot,
+    in_force: Composition | None,
+    timers: UndoTimers,
+    placements: Sequence[RulePlacement],
+    *,
+    failure: str | None,
+    problem: str | None,
+) -> list[PolicyOutcome]:
+    """`failure` is why `wanted` is not in force. `problem` touches every policy."""
+    failed = [placed for placed in placements if placed.state == "failed"]
+
+    def outcome(revision: PolicyRevision) -> PolicyOutcome:
+        held = in_force.revisions.get(revision.name) if in_force else None
+        undone = revision.provisional if timers.lapsed(revision) else None
+        expected = undone.fallback_revision if undone else revision.revision
+        own = [placed for placed in failed if placed.policy == revision.name]
+        error = problem or (describe_failures(own) if own else None)
+        if in_force is None or held != expected or (failure and _lists_differ(revision, wanted, in_force)):
+            error = failure or error or "it is not in force"
+        elif undone:
+            return _outcome(revision, "rolled_back", held, error)
+        return _outcome(revision, "failed" if error else "applied", held, error)
+
+    return [outcome(revision) for revision in wanted.policies]
+
+
+def all_off(wanted: Snapshot) -> list[PolicyOutcome]:
+    return [_outcome(revision, "off", None, None) for revision in wanted.policies]
+
+
+def _outcome(
+    revision: PolicyRevision, state: PolicyState, held: int | None, error: str | None
+) -> PolicyOutcome:
+    return PolicyOutcome(
+        name=revision.name, revision=revision.revision, state=state, in_force=held, error=error
+    )
+
+
+def _lists_differ(revision: PolicyRevision, wanted: Snapshot, in_force: Composition) -> bool:
+    used = (
+        name for policy in in_force.desired.policies if policy.name == revision.name for name in policy.lists
+    )
+    return any(wanted.lists.get(name) != in_force.snapshot.lists.get(name) for name in used)

@@ -1,0 +1,91 @@
+"""The host's account of itself, for the server and for `status`."""
+
+import platform
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from floodwall_policy.wire.status import RulePlacement, Status
+
+from ..reconcile.ledger import Ledger
+from ..reconcile.totals import interface_counters, rule_status
+from .host import Host
+from .outcomes import all_off, outcomes
+
+
+@cache
+def _agent_version() -> str:
+    return version("floodwall")
+
+
+def placements(host: Host) -> list[RulePlacement]:
+    """The rules in the kernel, and those of a failed snapshot that it has no earlier version of."""
+    held = host.reconciler.placements()
+    if host.failure is None:
+        return held
+    known = {(placed.policy, placed.name, placed.interface) for placed in held}
+    return held + [p for p in host.failure.not_applied() if (p.policy, p.name, p.interface) not in known]
+
+
+def problems(host: Host) -> str | None:
+    found = (host.holding, str(host.failure or ""), host.reconciler.problem(), host.state.problem)
+    return "; ".join(dict.fromkeys(problem for problem in found if problem)) or None
+
+
+def _local_document(host: Host) -> dict[str, Any] | None:
+    if host.in_force:
+        return host.in_force.local_document
+    return host.local.policy.document if host.local.policy else None
+
+
+def server_status(host: Host) -> Status:
+    rules = placements(host)
+    if host.off:
+        policies = all_off(host.wanted)
+    else:
+        failure = host.holding or str(host.failure or "") or None
+        problem = host.reconciler.problem()
+        policies = outcomes(host.wanted, host.in_force, host.timers, rules, failure=failure, problem=problem)
+    return Status(
+        agent_version=_agent_version(),
+        kernel=platform.release(),
+        snapshot_id=None if host.holding else host.wanted.id or None,
+        off=host.off,
+        error=problems(host),
+        policies=policies,
+        rules=rules,
+        interfaces=host.reconciler.findings(),
+        local_policy=_local_document(host),
+        changed_sysctls=dict(host.cookies.changed_sysctls),
+        events=host.events.recent(),
+    )
+
+
+def local_status(host: Host) -> dict[str, Any]:
+    """What `status --json` prints. It is read from the kernel now."""
+    reconciler = host.reconciler
+    reconciler.read_back()
+    reconciler.read_counters()
+    statuses = (rule_status(placed, reconciler.memory.ledgers) for placed in placements(host))
+    return {
+        "rules": [rule.model_dump(exclude_none=True) | {"layer": rule.layer} for rule in statuses],
+        "interfaces": [_traffic(guard.name, guard.ledger) for guard in reconciler.guards],
+        "off": host.off,
+        "error": problems(host),
+        "changed_sysctls": dict(host.cookies.changed_sysctls),
+        "events": [event.model_dump(mode="json") for event in host.events.recent()],
+    }
+
+
+def _traffic(name: str, ledger: Ledger) -> dict[str, Any]:
+    counters = interface_counters(name, ledger)
+    stopped = zip(counters.received, counters.dropped, counters.answered, strict=True)
+    pairs = {
+        "received": counters.received,
+        "passed": tuple(max(received - dropped - answered, 0) for received, dropped, answered in stopped),
+        "dropped": counters.dropped,
+        "answered": counters.answered,
+        "malformed": counters.malformed,
+        "failsafe": counters.failsafe,
+    }
+    return {"name": name} | {kind: {"packets": pair[0], "bytes": pair[1]} for kind, pair in pairs.items()}

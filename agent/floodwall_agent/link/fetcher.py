@@ -1,0 +1,66 @@
+"""Downloads the lists that a snapshot names, and then hands it on. A later snapshot overtakes it."""
+
+import logging
+import queue
+from collections.abc import Callable
+from contextlib import suppress
+
+from floodwall_policy import limits
+from floodwall_policy.address_list import ListBase
+from floodwall_policy.wire.snapshot import Snapshot
+
+from ..errors import AgentError
+from ..state.lists import ListStore
+from .backoff import Backoff
+
+log = logging.getLogger("floodwall_agent")
+
+# A header, and a full list of each family.
+LARGEST_BASE = 16 + limits.LIST_ENTRIES * (8 + 32)
+
+
+class Fetcher:
+    def __init__(
+        self,
+        store: ListStore,
+        download: Callable[[str], bytes],
+        deliver: Callable[[Snapshot, list[ListBase]], None],
+    ) -> None:
+        self._store, self._download, self._deliver = store, download, deliver
+        self._arrivals: queue.SimpleQueue[Snapshot] = queue.SimpleQueue()
+
+    def offer(self, snapshot: Snapshot) -> None:
+        self._arrivals.put(snapshot)
+
+    def run(self) -> None:
+        backoff = Backoff(longest=30)
+        snapshot = self._arrivals.get()
+        while True:
+            while not self._arrivals.empty():
+                snapshot = self._arrivals.get()
+            if self._hand_on(snapshot):
+                backoff.reset()
+                snapshot = self._arrivals.get()
+            else:
+                with suppress(queue.Empty):
+                    snapshot = self._arrivals.get(timeout=backoff.next())
+
+    def _hand_on(self, snapshot: Snapshot) -> bool:
+        """A snapshot that lacks a list goes on too, so that the host can say why it is not in force."""
+        found = {digest: self._obtain(digest) for digest in {r.digest for r in snapshot.lists.values()}}
+        bases = [base for base in found.values() if base is not None]
+        if len(bases) == len(found) or self._arrivals.empty():
+            self._deliver(snapshot, bases)
+        return len(bases) == len(found)
+
+    def _obtain(self, digest: str) -> ListBase | None:
+        if (base := self._store.find(digest)) is not None:
+            return base
+        try:
+            base = ListBase(self._download(digest))
+            if base.digest != digest:
+                raise ValueError("it differs from its digest")
+        except (AgentError, ValueError) as error:
+            log.warning("cannot download the list %.12s: %s", digest, error)
+            return None
+        return base

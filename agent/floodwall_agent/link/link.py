@@ -1,0 +1,181 @@
+"""Holds one WebSocket to the server, and dials again whenever it is lost."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote
+
+from pydantic import ValidationError
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.sync.client import ClientConnection, connect
+
+from floodwall_policy.address_list import ListBase
+from floodwall_policy.wire.base import CLOSE_REVOKED, LINK_PATH, LIST_BASE_PATH, MAX_MESSAGE_BYTES
+from floodwall_policy.wire.messages import read_server_message
+from floodwall_policy.wire.snapshot import ReportsStored, SampleRequest, Snapshot
+
+from ..errors import AgentError
+from ..state.identity import Identity, identity_record
+from ..state.lists import ListStore
+from ..telemetry.reservoir import Reservoir
+from .backoff import Backoff
+from .dialer import Dialer, Endpoint, UnreachableError
+from .enrollment import Enrollment, enroll
+from .fetcher import LARGEST_BASE, Fetcher
+from .outbox import Outbox
+from .trust import tls_context
+
+log = logging.getLogger("floodwall_agent")
+
+_REVOKED = "the server does not know this host's credential: enrol it again with a new token"
+_PING_SECONDS, _PONG_SECONDS = 5, 15
+# A connection that ends sooner than this counts as a failure, and the waits go on growing.
+_STEADY_SECONDS = 5
+
+
+class Listener(Protocol):
+    """The agent, as the link's threads see it."""
+
+    def admit(self, endpoints: list[Endpoint]) -> None: ...
+    def deliver(self, snapshot: Snapshot, bases: list[ListBase]) -> None: ...
+    def spawn(self, work: Callable[[], None]) -> None: ...
+
+
+class Link:
+    def __init__(
+        self, listener: Listener, folder: Path, lists: ListStore, remembered: Sequence[Endpoint]
+    ) -> None:
+        self.outbox, self.reservoir = Outbox(), Reservoir()
+        self.connected = False
+        self.error: str | None = None
+        self._listener, self._folder, self._remembered = listener, folder, remembered
+        self._record = identity_record(folder)
+        self.identity = self._record.load().value
+        self._dialer: Dialer | None = None
+        self._fetcher = Fetcher(lists, self._download, listener.deliver)
+
+    def run(self, enrollment: Enrollment | None) -> None:
+        """Raises AgentError only when a host that has no credential is refused one."""
+        self._listener.spawn(self._fetcher.run)
+        backoff = Backoff()
+        while True:
+            started = time.monotonic()
+            try:
+                if enrollment:
+                    self._enroll(enrollment)
+                    enrollment = None
+                if identity := self._current_identity():
+                    self._converse(identity)
+                    continue
+                backoff.reset()
+            except AgentError as error:
+                if self.identity is None and not isinstance(error, UnreachableError):
+                    raise
+                self._report(str(error))
+            if self.connected and time.monotonic() - started > _STEADY_SECONDS:
+                backoff.reset()
+            self.connected = False
+            time.sleep(backoff.next() if self.identity or enrollment else 1)
+
+    def _report(self, error: str) -> None:
+        if error != self.error:
+            log.warning("%s", error)
+        self.error = error
+
+    def _enroll(self, enrollment: Enrollment) -> None:
+        try:
+            self.identity, new = enroll(self._folder, enrollment, self._dialer_for(enrollment.url))
+        except UnreachableError:
+            raise
+        except AgentError as error:
+            if self.identity is None:
+                raise
+            self._report(str(error))
+        else:
+            if new:
+                log.info("enrolled as %s", self.identity.name)
+
+    def _current_identity(self) -> Identity | None:
+        """`enroll` may have run beside this agent. Damage to the file does not undo what is known."""
+        loaded = self._record.load()
+        self.identity = loaded.value or self.identity
+        if self.identity is None and loaded.doubt:
+            self._report(f"{loaded.doubt}: enrol this host again")
+        return self.identity
+
+    def _dialer_for(self, url: str) -> Dialer:
+        if self._dialer is None or self._dialer.url != url:
+            saved_for_it = self._dialer is None and self.identity and self.identity.server.url == url
+            self._dialer = Dialer(url, self._remembered if saved_for_it else (), self._listener.admit)
+        return self._dialer
+
+    def _converse(self, identity: Identity) -> None:
+        """Returns when the host has another identity, and raises when the connection ends."""
+        dialer = self._dialer_for(identity.server.url)
+        try:
+            with connect(
+                "ws" + identity.server.url.removeprefix("http") + LINK_PATH,
+                sock=dialer.connect(),
+                ssl=tls_context(identity.server),
+                additional_headers={"Authorization": f"Bearer {identity.credential}"},
+                compression=None,
+                max_size=MAX_MESSAGE_BYTES,
+                ping_interval=_PING_SECONDS,
+                ping_timeout=_PONG_SECONDS,
+                close_timeout=1,
+            ) as connection:
+                self._exchange(connection, identity)
+        except InvalidStatus as error:
+            revoked = error.response.status_code in (401, 403)
+            raise AgentError(_REVOKED) if revoked else dialer.unreachable(error) from error
+        except ConnectionClosed as error:
+            revoked = error.rcvd is not None and error.rcvd.code == CLOSE_REVOKED
+            raise AgentError(
+                _REVOKED if revoked else f"the connection to the server ended: {error}"
+            ) from error
+        except (OSError, WebSocketException) as error:
+            raise dialer.unreachable(error) from error
+
+    def _exchange(self, connection: ClientConnection, identity: Identity) -> None:
+        log.info("connected to %s as %s", identity.server.url, identity.name)
+        self.connected, self.error = True, None
+        self.outbox.rewind()
+        ended = threading.Event()
+        self._listener.spawn(lambda: self._receive(connection, ended))
+        while self._current_identity() == identity:
+            if ended.is_set():
+                raise connection.protocol.close_exc
+            if message := self.outbox.take(timeout=0.5):
+                connection.send(message)
+
+    def _receive(self, connection: ClientConnection, ended: threading.Event) -> None:
+        with suppress(ConnectionClosed):
+            for text in connection:
+                try:
+                    self._handle(text)
+                except ValidationError as error:
+                    log.warning("ignoring a malformed message: %s", error.errors()[0]["msg"])
+        connection.close()
+        ended.set()
+
+    def _handle(self, text: str | bytes) -> None:
+        match read_server_message(text):
+            case Snapshot() as snapshot:
+                self._fetcher.offer(snapshot)
+            case ReportsStored(boot_id=run, sequence=sequence):
+                self.outbox.stored(run, sequence)
+            case SampleRequest() as request:
+                self.outbox.put_samples(self.reservoir.answer(request, time.monotonic()))
+
+    def _download(self, digest: str) -> bytes:
+        assert self.identity
+        return self._dialer_for(self.identity.server.url).request(
+            tls_context(self.identity.server),
+            LIST_BASE_PATH.format(digest=quote(digest, safe="")),
+            credential=self.identity.credential,
+            limit=LARGEST_BASE,
+        )

@@ -1,0 +1,77 @@
+"""What the commands ask of a host. The same code serves them in the running agent, and without one."""
+
+import time
+from base64 import b64decode
+from contextlib import closing
+from pathlib import Path
+
+from floodwall_policy.address_list import ListBase
+
+from .control import Json
+from .errors import AgentError
+from .health.doctor import Doctor
+from .host.compose import scope_of
+from .host.host import Host
+from .host.outcomes import describe_failures
+from .host.status import local_status
+from .reconcile import ApplyError
+from .state.folder import StateFolder
+from .state.records import LocalPolicy, Options
+
+READ_ONLY = ("status", "doctor")
+
+
+def serve(host: Host, doctor: Doctor, request: Json) -> Json:
+    match request["command"]:
+        case "status":
+            return local_status(host)
+        case "doctor":
+            return {"advice": [advice.model_dump() for advice in doctor.examine(host.reconciler)]}
+        case "apply":
+            return _apply(host, request)
+        case "off":
+            host.turn_off()
+            return {}
+        case "on":
+            host.turn_on()
+            if failure := host.failure or host.reconciler.problem():
+                raise AgentError(f"filtering is on, but {failure}")
+            return local_status(host)
+        case "admit":
+            host.admit((address, port) for address, port in request["endpoints"])
+            return {}
+    raise AgentError(f"the running agent does not know {request['command']}: restart it")
+
+
+def _apply(host: Host, request: Json) -> Json:
+    bases = {name: ListBase(b64decode(data)) for name, data in request["lists"].items()}
+    policy = LocalPolicy(document=request["document"], lists={name: b.digest for name, b in bases.items()})
+    try:
+        host.apply_local(policy, bases.values(), Options.model_validate(request["options"]))
+    except ApplyError as error:
+        raise AgentError(f"nothing was changed: {error}") from None
+    assert host.in_force and host.in_force.local_document
+    name = host.in_force.local_document["name"]
+    own = [placed for placed in host.reconciler.placements() if placed.policy == name]
+    if failed := [placed for placed in own if placed.state == "failed"]:
+        others = "; the rest is in force" if any(placed.layer for placed in own) else ""
+        raise AgentError(describe_failures(failed) + others)
+    if problem := host.reconciler.problem():
+        raise AgentError(problem)
+    return {"policy": name, "rules": [placed.model_dump() for placed in own], "warning": host.state.problem}
+
+
+def serve_alone(path: Path, request: Json) -> Json:
+    """The caller holds the folder's lock."""
+    with closing(Host(StateFolder(path))) as host:
+        doctor = Doctor()
+        if request["command"] == "doctor":
+            host.reconciler.watch(scope_of(host.local))
+            doctor.measure(host.reconciler)
+            time.sleep(1)
+            doctor.measure(host.reconciler)
+        try:
+            return serve(host, doctor, request)
+        finally:
+            if request["command"] not in READ_ONLY:
+                host.save_history()

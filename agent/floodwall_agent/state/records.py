@@ -1,0 +1,63 @@
+"""What the records hold. Fields are only ever added, with defaults, so that any earlier folder opens."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from floodwall_policy.model import LayerName
+from floodwall_policy.wire.snapshot import Snapshot
+from floodwall_policy.wire.status import HostEvent
+
+from ..reconcile.memory import Memory
+
+Endpoint = tuple[str, int]
+
+
+class Options(BaseModel, frozen=True):
+    """The options of one command, as given."""
+
+    interfaces: tuple[str, ...] = ()
+    layers: tuple[LayerName, ...] = ()
+    allow_sysctl: bool = False
+
+
+class LocalPolicy(BaseModel):
+    document: dict[str, Any]
+    # Digests, by the list's name.
+    lists: dict[str, str] = {}
+
+
+class LocalState(BaseModel):
+    """What was asked for on the host itself."""
+
+    policy: LocalPolicy | None = None
+    run_options: Options | None = None
+    apply_options: Options = Options()
+    server_endpoints: list[Endpoint] = []
+
+
+class UndoTimer(BaseModel):
+    """When a provisional revision lapses. The wall clock matters only for the time spent in a reboot."""
+
+    seconds: float
+    boot: str
+    boot_deadline: float
+    wall_deadline: float
+    lapsed: bool = False
+
+
+class ServerState(BaseModel):
+    # The last snapshot that went into force, and a later one that has not.
+    good: Snapshot | None = None
+    waiting: Snapshot | None = None
+    # By `policy@revision`.
+    timers: dict[str, UndoTimer] = {}
+
+
+class Sysctls(BaseModel):
+    originals: dict[str, str] = {}
+
+
+class History(BaseModel):
+    memory: Memory = Memory()
+    events: list[HostEvent] = []

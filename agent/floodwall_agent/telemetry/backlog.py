@@ -1,0 +1,113 @@
+"""Reports that the server has not stored yet. When they outgrow their bound they get coarser, not shorter."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from floodwall_policy.model import LayerName
+from floodwall_policy.wire.report import Report, RuleCounters
+
+from ..reconcile.ledger import Row, rule_counts
+
+# By interface and rule key.
+RuleTotals = dict[tuple[str, str], tuple[LayerName | None, Row]]
+
+MOST_REPORTS = 900
+MOST_RULE_TOTALS = 40_000
+
+
+@dataclass(slots=True)
+class Measurement:
+    """A report without its rules, and the totals of the rules that moved since the one before."""
+
+    report: Report
+    moved: RuleTotals
+
+
+class Backlog:
+    """It is not safe for two threads at once."""
+
+    def __init__(self) -> None:
+        self._sent: deque[Measurement] = deque()
+        self._unsent: deque[Measurement] = deque()
+        # Every rule's totals as of the last stored report, from which a complete one can be made.
+        self._stored: RuleTotals = {}
+        self._stored_run = ""
+        # The run whose totals this connection has been given in full.
+        self._introduced = ""
+
+    def __len__(self) -> int:
+        return len(self._sent) + len(self._unsent)
+
+    def add(self, measurement: Measurement) -> None:
+        self._unsent.append(measurement)
+        totals = sum(len(found.moved) for queue in (self._sent, self._unsent) for found in queue)
+        if len(self) > MOST_REPORTS or totals > MOST_RULE_TOTALS:
+            self._sent, self._unsent = _halved(self._sent), _halved(self._unsent)
+
+    def rewind(self) -> None:
+        """A new connection gets all that was not stored, starting with a complete report."""
+        self._unsent.extendleft(reversed(self._sent))
+        self._sent.clear()
+        self._introduced = ""
+
+    def take(self) -> tuple[Measurement, bool] | None:
+        """The next to send, and whether it is complete."""
+        if not self._unsent:
+            return None
+        measurement = self._unsent.popleft()
+        self._sent.append(measurement)
+        run = measurement.report.boot_id
+        if run == self._introduced:
+            return measurement, False
+        self._introduced = run
+        earlier = self._stored if run == self._stored_run else {}
+        return Measurement(measurement.report, earlier | measurement.moved), True
+
+    def stored(self, run: str, sequence: int) -> None:
+        covered = (
+            position + 1
+            for position, found in enumerate(self._sent)
+            if found.report.boot_id == run and found.report.sequence <= sequence
+        )
+        for _ in range(max(covered, default=0)):
+            measurement = self._sent.popleft()
+            if measurement.report.boot_id != self._stored_run:
+                self._stored, self._stored_run = {}, measurement.report.boot_id
+            self._stored.update(measurement.moved)
+
+
+def _halved(queue: deque[Measurement]) -> deque[Measurement]:
+    """Counters are cumulative, so a report can stand for the one before it too. The first is a baseline."""
+    kept: deque[Measurement] = deque()
+    absorbs = False
+    for position, found in enumerate(queue):
+        if absorbs and kept[-1].report.boot_id == found.report.boot_id:
+            kept[-1], absorbs = Measurement(found.report, kept[-1].moved | found.moved), False
+        else:
+            kept.append(found)
+            absorbs = position > 0
+    return kept
+
+
+def encode(measurement: Measurement, complete: bool, now: float) -> str:
+    rules = [_rule(interface, key, *totals) for (interface, key), totals in measurement.moved.items()]
+    age = max(now - measurement.report.clock, 0)
+    report = measurement.report.model_copy(update={"rules": rules, "complete": complete, "age": age})
+    return report.model_dump_json(exclude_none=True)
+
+
+def _rule(interface: str, key: str, layer: LayerName | None, row: Row) -> RuleCounters:
+    policy, _, name = key.partition("/")
+    counts = rule_counts(row)
+    return RuleCounters(
+        policy=policy,
+        name=name,
+        interface=interface,
+        layer=layer,
+        matched=counts.matched,
+        dropped=counts.dropped,
+        would_drop=counts.would_drop if counts.would_drop[0] else None,
+        answered=counts.answered if counts.answered[0] else None,
+        untracked=counts.untracked or None,
+        cookies=counts.cookies,
+    )

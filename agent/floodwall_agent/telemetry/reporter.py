@@ -1,0 +1,73 @@
+"""Turns the ledgers and the samples into one measurement a second."""
+
+import time
+import uuid
+
+from floodwall_policy.model import LayerName
+from floodwall_policy.samples import parse_samples
+from floodwall_policy.tops import summarise
+from floodwall_policy.wire.report import Health, Report
+from floodwall_policy.wire.status import RulePlacement
+
+from ..health.devices import link_speed
+from ..reconcile import Reconciler
+from ..reconcile.ledger import Row
+from ..reconcile.totals import interface_counters
+from .backlog import Measurement, RuleTotals
+from .reservoir import Reservoir, thin
+
+# What a report costs depends on this, and not on the flood or the number of interfaces.
+SAMPLES_PER_REPORT = 200
+
+
+class Reporter:
+    """One run of reports, within which no counter falls."""
+
+    def __init__(self, reconciler: Reconciler, reservoir: Reservoir) -> None:
+        self._reconciler, self._reservoir = reconciler, reservoir
+        self._run = uuid.uuid4().hex
+        self._sequence = 0
+        self._measured_at: float | None = None
+        self._reported: dict[str, dict[str, Row]] = {}
+        self._placements: list[RulePlacement] = []
+        self._layers: dict[tuple[str, str], LayerName | None] = {}
+
+    def measure(self, health: Health) -> Measurement:
+        reconciler = self._reconciler
+        reconciler.read_counters()
+        now = time.monotonic()
+        samples = thin(reconciler.samples(), SAMPLES_PER_REPORT)
+        # What the kernel gathered before the first report covers an unknown time.
+        start, samples = (now - 1, []) if self._measured_at is None else (self._measured_at, samples)
+        self._reservoir.add(samples, start, now)
+        tops, vectors = summarise(parse_samples(samples), now - start)
+        interfaces = {
+            name: interface_counters(name, found) for name, found in reconciler.memory.ledgers.items()
+        }
+        for guard in reconciler.guards:
+            interfaces[guard.name].link_bps = link_speed(guard.interface)
+        self._measured_at = now
+        self._sequence += 1
+        report = Report(
+            boot_id=self._run,
+            sequence=self._sequence,
+            clock=now,
+            interfaces=list(interfaces.values()),
+            tops=tops,
+            vectors=vectors,
+            health=health,
+        )
+        return Measurement(report, self._moved())
+
+    def _moved(self) -> RuleTotals:
+        if (placements := self._reconciler.placements()) != self._placements:
+            self._placements = placements
+            self._layers = {(p.interface, f"{p.policy}/{p.name}"): p.layer for p in placements}
+        moved: RuleTotals = {}
+        for interface, ledger in self._reconciler.memory.ledgers.items():
+            reported = self._reported.get(interface, {})
+            for key, row in ledger.rules.items():
+                if row != reported.get(key):
+                    moved[interface, key] = self._layers.get((interface, key)), row
+            self._reported[interface] = dict(ledger.rules)
+        return moved
