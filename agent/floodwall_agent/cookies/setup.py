@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..kernel.libbpf import Map
+
 Engine = Literal["own_cookie", "listener_cookie", "synproxy", "kernel_cookie"]
 
 
@@ -15,7 +17,7 @@ class CookieSetup:
     reason: str
     # Names the rule to the engine: the argument of `cookie_handle` in BPF, and `meta priority` in nftables.
     tag: int
-    # On xdp and tc: the build of the classifier that holds the engine, and descriptors of the maps that it
+    # On xdp and tc: the build of the classifier that holds the engine, and the maps that it
     # must reuse, by name. Both are the same for all the rules of an interface.
     classifier: str = ""
-    maps: Mapping[str, int] = field(default_factory=dict)
+    maps: Mapping[str, Map] = field(default_factory=dict)

@@ -1,0 +1,187 @@
+"""The own cookie and the listener's cookie on one interface.
+
+The classifier answers SYNs. A program at tc completes and counts the handshakes, and holds the maps, so that
+a later process finds them there.
+"""
+
+import ctypes as c
+from collections.abc import Iterable, Sequence
+from functools import partial
+from ipaddress import IPv4Network, IPv6Network
+
+from floodwall_policy.wire.status import CookieCounts
+
+from ..kernel.libbpf import BpfError, Map, Program, TcHook, XdpHook, load_object, object_path, possible_cpus
+from ..layers.base import LayerCounts, LayerError, RuleCounts
+from . import layout
+from .choice import Assignment
+from .keys import Keys
+from .layout import Flag
+from .probe import CLASSIFIER, COMPLETER, CONNTRACK_CLASSIFIER, WATCHER
+from .setup import CookieSetup
+
+PROGRAM = "floodwall_ack"
+_SHARED = (
+    "cookie_secret",
+    "cookie_rules",
+    "cookie_activity",
+    "cookie_ports",
+    "cookie_counts",
+    "cookie_local",
+)
+_SECOND = 1_000_000_000
+_IPV4_MAPPED = bytes(10) + b"\xff\xff"
+
+
+class BpfEngine:
+    def __init__(self, index: int, ethernet: bool) -> None:
+        self._index, self._ethernet = index, ethernet
+        self._hook = TcHook(index, PROGRAM, priority=2)
+        # None until this process has loaded its own build of the program.
+        self._program: Program | None = None
+        self._local: frozenset[IPv4Network | IPv6Network] | None = None
+        self.maps: dict[str, Map] = {}
+        self._tags: dict[str, int] = {}
+
+    def adopt(self) -> None:
+        if attached := self._hook.current():
+            self._adopt(attached.maps())
+
+    def _adopt(self, maps: dict[str, Map]) -> None:
+        if maps.keys() >= {*_SHARED} and maps["cookie_rules"].shape.value_size == c.sizeof(layout.Rule):
+            self.maps = {name: maps[name] for name in _SHARED}
+            rules = (layout.Rule * layout.RULES).from_buffer_copy(
+                maps["cookie_rules"].first_values(layout.RULES)
+            )
+            self._tags = {rule.key.decode(): tag for tag, rule in enumerate(rules) if rule.key}
+            self._local = None
+
+    @property
+    def keys(self) -> Keys:
+        return Keys(self.maps["cookie_secret"])
+
+    def install(self, assignments: Sequence[Assignment]) -> dict[str, CookieSetup]:
+        """Make these rules ready. The tags of other rules stay good until their cookies have expired."""
+        self._attach(COMPLETER if any(one.choice.own for one in assignments) else WATCHER)
+        classifier = CONNTRACK_CLASSIFIER if any(one.choice.conntrack for one in assignments) else CLASSIFIER
+        wanted = {one.rule.key for one in assignments}
+        setups = {}
+        for one in assignments:
+            key = one.rule.key
+            tag = self._tags[key] if key in self._tags else self._new_tag(key, wanted)
+            self.maps["cookie_rules"].update(tag, _encode(one))
+            setups[key] = CookieSetup(one.choice.engine, one.choice.reason, tag, classifier, self.maps)
+        return setups
+
+    def _attach(self, build: str) -> None:
+        if self._program is None:
+            load = partial(load_object, object_path(build), constants=bytes([self._ethernet]))
+            try:
+                loaded = load(reuse=self.maps)
+            except BpfError:
+                if not self.maps:
+                    raise
+                # The maps are another version's. Only the handshakes that are under way go with them.
+                loaded = load()
+            self._adopt(loaded.maps)
+            self._program = loaded.programs[PROGRAM]
+            for shared in self.maps.values():
+                self._program.bind(shared)
+            self.keys.rotate()
+        attached = self._hook.current()
+        if attached is None or attached.id != self._program.id:
+            self._hook.attach(self._program, replacing=attached)
+
+    def _new_tag(self, key: str, wanted: set[str]) -> int:
+        tag = len(self._tags)
+        if tag == layout.RULES:
+            spare = [other for other in self._tags if other not in wanted]
+            if not spare:
+                raise LayerError(f"an interface carries at most {layout.RULES:,} syn_cookie rules")
+            tag = self._tags.pop(min(spare, key=lambda other: self._valid_through(self._tags[other])))
+            self.maps["cookie_activity"].update(tag, layout.Activity())
+            self.maps["cookie_counts"].update(tag, bytes(c.sizeof(layout.Counts) * possible_cpus()))
+        self._tags[key] = tag
+        return tag
+
+    def _valid_through(self, tag: int) -> int:
+        activity = self.maps["cookie_activity"].lookup(tag) or b""
+        return int(layout.Activity.from_buffer_copy(activity).valid_through)
+
+    def follow_addresses(self, local: frozenset[IPv4Network | IPv6Network]) -> None:
+        if not self.maps or local == self._local:
+            return
+        known = self.maps["cookie_local"]
+        wanted = {_network_key(network) for network in local}
+        for key in wanted:
+            known.update(key, b"\1")
+        for key in {*known.keys()} - wanted:
+            known.delete(key)
+        self._local = local
+
+    def drift(self) -> str | None:
+        attached = self._hook.current()
+        if self._program and (attached is None or attached.id != self._program.id):
+            return "the program that completes cookies was taken off tc"
+        return None
+
+    def is_needed(self) -> bool:
+        """Whether a classifier still answers, or a client may still return a cookie."""
+        if not self.maps:
+            return False
+        period = self.keys.period()
+        if any(self._valid_through(tag) >= period for tag in self._tags.values()):
+            return True
+        classifiers = (XdpHook(self._index).current(), TcHook(self._index, "floodwall_tc").current())
+        shared = (program.maps().get("cookie_rules") for program in classifiers if program)
+        return any(rules and rules.id == self.maps["cookie_rules"].id for rules in shared)
+
+    def counts(self) -> LayerCounts | None:
+        if not self._tags:
+            return None
+        counters = self.maps["cookie_counts"]
+        table = (layout.Counts * possible_cpus() * len(self._tags)).from_buffer_copy(
+            counters.first_values(len(self._tags))
+        )
+        rules = {key: RuleCounts(cookies=_total(table[tag])) for key, tag in self._tags.items()}
+        return LayerCounts(str(counters.id), rules=rules)
+
+    def remove(self, *, detach: bool = True) -> None:
+        if detach and (attached := self._hook.current()):
+            self._hook.detach(attached)
+        self._program, self.maps, self._tags = None, {}, {}
+
+
+def _interval(pps: int | None) -> int:
+    return _SECOND // pps if pps else 0
+
+
+def _encode(assignment: Assignment) -> layout.Rule:
+    offer, options = assignment.choice.offer, assignment.options
+    flags = {
+        Flag.OWN: assignment.choice.own,
+        Flag.TIMESTAMPS: offer.timestamps,
+        Flag.SACK: offer.sack,
+        Flag.WINDOW_SCALE: offer.window_scale is not None,
+        Flag.VALIDATE_ACKS: options.validate_acks,
+    }
+    return layout.Rule(
+        engage_interval=_interval(options.above_pps),
+        reply_interval=_interval(options.max_replies_pps),
+        mss=(offer.mss[4], offer.mss[6]),
+        ttl=(offer.ttl[4], offer.ttl[6]),
+        window_scale=offer.window_scale or 0,
+        flags=sum(flag for flag, on in flags.items() if on),
+        key=assignment.rule.key.encode(),
+    )
+
+
+def _network_key(network: IPv4Network | IPv6Network) -> bytes:
+    address = (_IPV4_MAPPED + network.network_address.packed)[-16:]
+    return bytes(layout.Network(network.prefixlen + 128 - network.max_prefixlen, tuple(address)))
+
+
+def _total(by_cpu: Iterable[layout.Counts]) -> CookieCounts:
+    rows = list(by_cpu)
+    sums = {name: sum(getattr(row, name) for row in rows) for name, *_ in layout.Counts._fields_}
+    return CookieCounts(**sums, cookies_sent_by_cpu=[row.cookies_sent for row in rows])

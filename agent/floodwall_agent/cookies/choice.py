@@ -1,0 +1,276 @@
+"""Picks the cheapest engine that is correct for a rule on each layer, or says why there is none."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from floodwall_policy.addresses import FAMILIES, Family
+from floodwall_policy.condition import ACK, SYN
+from floodwall_policy.model import LAYERS, CookieOptions, LayerName
+from floodwall_policy.ranges import Ranges, contains, merge, singles
+from floodwall_policy.walk import WalkRule
+
+from .firewall.model import ALL_PORTS, FirewallRule
+from .reach import reach_of
+from .setup import Engine
+from .survey import Survey
+from .sysctls import SYNCOOKIES, TCP_LOOSE
+
+_PORTS_SHOWN = 4
+_WHEN_FULL = "once its SYN queue is full"
+_OPEN_UP = "let that rule treat these ports alike in every conntrack state and with any TCP flags"
+
+
+@dataclass(frozen=True, slots=True)
+class Abilities:
+    """What trying showed. Each text says why something does not work."""
+
+    no_own_cookie: str | None = None
+    no_listener_cookie: str | None = None
+    no_conntrack_lookup: str | None = None
+    tags_stripped: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """What a SYN-ACK announces."""
+
+    mss: dict[Family, int]
+    ttl: dict[Family, int]
+    window_scale: int | None
+    sack: bool
+    timestamps: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    engine: Engine
+    reason: str
+    offer: Offer
+    # For the BPF engines: whether plain listeners get the own cookie, and whether ACKs need conntrack.
+    own: bool = False
+    conntrack: bool = False
+    # For synproxy.
+    translated: dict[Family, Ranges] = field(default_factory=dict)
+    routed: bool = False
+
+    @property
+    def sysctls(self) -> dict[str, int]:
+        """What must hold while it is in force. Any value but 0 will do for one that is given as 1."""
+        return {TCP_LOOSE: 0} if self.engine == "synproxy" else {SYNCOOKIES: 1}
+
+
+class Assignment(NamedTuple):
+    rule: WalkRule
+    layer: LayerName
+    choice: Choice
+
+    @property
+    def options(self) -> CookieOptions:
+        return self.rule.cookie or CookieOptions()
+
+
+class _UnsafeError(Exception):
+    """The cause, and the cure."""
+
+
+def choose(
+    rule: WalkRule, survey: Survey, abilities: Abilities, allow_sysctl: bool
+) -> dict[LayerName, Choice | str]:
+    chooser = _Chooser(rule, survey, abilities, allow_sysctl)
+    choices: dict[LayerName, Choice | str] = {}
+    for layer in LAYERS:
+        try:
+            choices[layer] = chooser.on(layer)
+        except _UnsafeError as unsafe:
+            choices[layer] = str(unsafe)
+    return choices
+
+
+def _name_ports(ports: Ranges) -> str:
+    if ports == ALL_PORTS:
+        return "every port"
+    names = [str(first) if first == last else f"{first}-{last}" for first, last in ports]
+    listed = ", ".join(names[:_PORTS_SHOWN]) + (" and more" if len(names) > _PORTS_SHOWN else "")
+    return f"port {listed}"
+
+
+def _first(rules: Iterable[FirewallRule | None]) -> FirewallRule | None:
+    return next(filter(None, rules), None)
+
+
+class _Chooser:
+    def __init__(self, rule: WalkRule, survey: Survey, abilities: Abilities, allow_sysctl: bool) -> None:
+        self.survey, self.abilities, self.allow_sysctl = survey, abilities, allow_sysctl
+        self.options = options = rule.cookie or CookieOptions()
+        self.ports = rule.condition.dst_port or ALL_PORTS
+        self.names_hosts = rule.condition.dst is not None
+        self.reaches = {
+            f: reach_of(rule.condition, survey, f) for f in FAMILIES if f in rule.condition.families
+        }
+        self.routed = any(reach.routed for reach in self.reaches.values())
+        scale = survey.window_scale if options.window_scale is None else options.window_scale
+        self.offer = Offer(
+            mss={
+                4: options.mss.ipv4 or max(survey.mss[4], 536),
+                6: options.mss.ipv6 or max(survey.mss[6], 1220),
+            },
+            ttl={family: options.ttl or ttl for family, ttl in survey.ttl.items()},
+            window_scale=scale,
+            sack=survey.sack,
+            timestamps=survey.timestamps,
+        )
+
+    def on(self, layer: LayerName) -> Choice:
+        if self.survey.firewall.unread:
+            raise _UnsafeError(
+                f"cookies need a look at the firewall and NAT rules, but {self.survey.firewall.unread}"
+            )
+        if self.options.window_scale is not None and self.survey.window_scale is None and not self.routed:
+            raise _UnsafeError("net.ipv4.tcp_window_scaling is 0: set it to 1, or leave out window_scale")
+        if layer == "nft_ingress":
+            raise _UnsafeError(self._needs_proxy() or "nftables answers SYNs only in raw")
+        choice = self._in_nftables() if layer == "raw" else self._in_bpf(layer)
+        if self.survey.forwards and not self.names_hosts:
+            return replace(
+                choice, reason=f"{choice.reason}; routed hosts are covered only when dst names them"
+            )
+        return choice
+
+    def _needs_proxy(self) -> str | None:
+        for reach in self.reaches.values():
+            for hit in reach.translations:
+                return f"{_name_ports(hit.ports)} is translated by {hit.rule.label}, which only synproxy can serve"
+        return (
+            "dst names hosts that this one routes to, which only synproxy can serve" if self.routed else None
+        )
+
+    def _among(self, ports: Iterable[int]) -> Ranges:
+        return singles(*(port for port in ports if contains(self.ports, port)))
+
+    def _require(self, name: str, value: int, holds: bool, who: str) -> None:
+        if not holds and not self.allow_sysctl:
+            raise _UnsafeError(f"{who} {name}={value}: set it, or start the agent with --allow-sysctl")
+
+    def _check_kernel_takes_cookies(self) -> None:
+        if self.survey.syncookies is None:
+            raise _UnsafeError(
+                "this kernel was built without CONFIG_SYN_COOKIES: use the distribution's kernel"
+            )
+        self._require(SYNCOOKIES, 1, self.survey.syncookies > 0, "cookies need")
+
+    def _check_ack_opens(self) -> None:
+        """To conntrack and the firewall, a connection that a cookie has answered starts with its ACK."""
+        state = "new" if self.survey.tcp_loose else "invalid"
+        if rule := _first(reach.needs_to_see_syn(ACK, state) for reach in self.reaches.values()):
+            loose = "" if self.survey.tcp_loose else f", or set {TCP_LOOSE}=1"
+            raise _UnsafeError(f"{rule.label} needs to see each connection's SYN: {_OPEN_UP}{loose}")
+
+    def _in_bpf(self, layer: LayerName) -> Choice:
+        abilities = self.abilities
+        conntrack = self.options.validate_acks and self.survey.firewall.translates
+        if cause := self._needs_proxy() or abilities.no_listener_cookie:
+            raise _UnsafeError(cause)
+        if layer == "xdp" and abilities.tags_stripped and self.survey.vlans:
+            vlan = min(self.survey.vlans)
+            raise _UnsafeError(
+                f"a reply from XDP would lack the tag of {vlan}: run ethtool -K with rxvlan off"
+            )
+        if conntrack and abilities.no_conntrack_lookup:
+            raise _UnsafeError(
+                f"validate_acks beside NAT needs conntrack, but {abilities.no_conntrack_lookup}"
+            )
+        self._check_ack_opens()
+        self._check_kernel_takes_cookies()
+        engine, reason = self._bpf_engine(layer)
+        own = abilities.no_own_cookie is None
+        return Choice(engine, reason, self.offer, own, conntrack)
+
+    def _bpf_engine(self, layer: LayerName) -> tuple[Engine, str]:
+        when = "" if self.survey.syncookies == 2 else f" {_WHEN_FULL}"
+        listeners = f"the listener's cookie answers{when}, with MSS as its only option"
+        if self.abilities.no_own_cookie:
+            return "listener_cookie", f"{self.abilities.no_own_cookie}, so {listeners}"
+        own = f"own cookie, {'answered in XDP and completed' if layer == 'xdp' else 'answered and completed'} at tc"
+        if not (mptcp := self._among(self.survey.mptcp_ports)):
+            return "own_cookie", own
+        there = f"{_name_ports(mptcp)} has an MPTCP listener, so {listeners}"
+        return (
+            ("own_cookie", f"{own}; {there}")
+            if self._among(self.survey.plain_ports)
+            else ("listener_cookie", there)
+        )
+
+    def _in_nftables(self) -> Choice:
+        try:
+            return self._synproxy()
+        except _UnsafeError as unsafe:
+            options = self.options
+            needed = (
+                options.mss.ipv4
+                or options.mss.ipv6
+                or options.window_scale is not None
+                or options.validate_acks
+            )
+            if self._needs_proxy():
+                raise
+            if needed:
+                raise _UnsafeError(
+                    f"here mss, window_scale and validate_acks take synproxy, but {unsafe}"
+                ) from None
+            try:
+                return self._kernel_cookie(str(unsafe))
+            except _UnsafeError as also:
+                raise _UnsafeError(f"{unsafe}; {also}") from None
+
+    def _synproxy(self) -> Choice:
+        reaches = self.reaches.values()
+        if hit := next(filter(None, (reach.translated_only_on_arrival() for reach in reaches)), None):
+            raise _UnsafeError(
+                f"synproxy needs {_name_ports(hit.ports)} translated in the output hook too:"
+                f" repeat {hit.rule.label} there"
+            )
+        if rule := _first(reach.stops_synproxy() for reach in reaches):
+            raise _UnsafeError(f"{rule.label} would stop synproxy's handshake: {_OPEN_UP}")
+        if rule := _first(reach.bypassed_by_synproxy() for reach in reaches):
+            raise _UnsafeError(
+                f"synproxy would let clients past {rule.label}: open these ports there,"
+                " and keep clients out with a Floodwall drop rule"
+            )
+        self._require(TCP_LOOSE, 0, not self.survey.tcp_loose, "synproxy needs")
+        offer, limit = self._proxy_offer()
+        translated = {family: reach.translated_ports for family, reach in self.reaches.items()}
+        serves = "routed hosts" if self.routed else "the host's listeners"
+        if ports := merge(span for spans in translated.values() for span in spans):
+            serves = f"translated {_name_ports(ports)}"
+        reason = f"synproxy answers for {serves}{limit}"
+        return Choice("synproxy", reason, offer, translated=translated, routed=self.routed)
+
+    def _proxy_offer(self) -> tuple[Offer, str]:
+        """Synproxy speaks for the server before it is asked, so it may promise only what is sure."""
+        offer = self.offer
+        bare = replace(offer, window_scale=None, sack=False, timestamps=False)
+        chosen = self.options.window_scale is not None
+        if not offer.timestamps or self.survey.syncookies == 2:
+            setting = f"{SYNCOOKIES} is 2" if offer.timestamps else "net.ipv4.tcp_timestamps is 0"
+            if chosen:
+                raise _UnsafeError(f"synproxy cannot offer window_scale while {setting}: set it to 1")
+            return bare, f", with MSS as its only option while {setting}"
+        if self.routed and not chosen:
+            return bare, ", with MSS as its only option until window_scale gives theirs"
+        if (ports := self._among(self.survey.own_buffer_ports)) and not chosen:
+            limit = f", with no window scale, since the listener on {_name_ports(ports)} sets its own buffer"
+            return replace(offer, window_scale=None), limit
+        return offer, ""
+
+    def _kernel_cookie(self, why_not_synproxy: str) -> Choice:
+        self._check_kernel_takes_cookies()
+        self._check_ack_opens()
+        for reach in self.reaches.values():
+            if rule := reach.needs_to_see_syn(SYN, "untracked") or reach.stops_untracked_reply():
+                raise _UnsafeError(f"{rule.label} would stop a handshake that skips conntrack: {_OPEN_UP}")
+        when = "" if self.survey.syncookies == 2 else f" {_WHEN_FULL}"
+        reason = (
+            f"SYNs skip conntrack, and the listener sends the kernel's cookies{when} ({why_not_synproxy})"
+        )
+        return Choice("kernel_cookie", reason, self.offer)

@@ -1,0 +1,58 @@
+"""Whether a firewall treats two kinds of packet alike, which decides whether cookies can go around it."""
+
+from collections.abc import Iterable, Iterator
+from itertools import takewhile, zip_longest
+
+from floodwall_policy.ranges import contains, subtract
+
+from .model import Firewall, FirewallRule, Hit, Probe, ports_of
+
+_VERDICTS = ("accept", "drop")
+
+
+def _course(hits: list[Hit], port: int) -> list[Hit]:
+    """The verdicts that a packet may meet, without the doubtful ones that cannot change its end."""
+    course = [hit for hit in hits if hit.rule.effect in _VERDICTS and contains(hit.ports, port)]
+    while len(course) > 1 and course[-2].rule.effect == course[-1].rule.effect:
+        del course[-2]
+    return course
+
+
+def _first_difference(one: list[Hit], other: list[Hit]) -> FirewallRule | None:
+    for left, right in zip_longest(one[:-1], other[:-1]):
+        if left is None or right is None or left.rule is not right.rule:
+            return (right or left).rule
+    ends = [course[-1].rule for course in (other, one) if course]
+    if len({rule.effect for rule in ends}) > 1:
+        return next(rule for rule in ends if rule.effect == "drop")
+    return None
+
+
+def tells_apart(firewall: Firewall, hooks: Iterable[str], one: Probe, other: Probe) -> FirewallRule | None:
+    """A rule by which the same client may be let in with one of these packets and not with the other."""
+    for chain in firewall.at(hooks, one.family):
+        ones, others = chain.hits(one), chain.hits(other)
+        spans = [span for hit in (*ones, *others) for span in hit.ports]
+        # Nothing changes between the edges of the rules' port ranges.
+        for port in sorted({edge for first, last in spans for edge in (first, last + 1)}):
+            if rule := _first_difference(_course(ones, port), _course(others, port)):
+                return rule
+    return None
+
+
+def drops_only(
+    firewall: Firewall, hooks: Iterable[str], one: Probe, other: Probe, *, before_accepts: bool = False
+) -> FirewallRule | None:
+    """A rule that may drop `one` and that never drops `other`."""
+
+    def drops(hits: Iterable[Hit]) -> Iterator[Hit]:
+        return (hit for hit in hits if hit.rule.effect == "drop")
+
+    for chain in firewall.at(hooks, one.family):
+        hits, shared = chain.hits(one), list(drops(chain.hits(other)))
+        for hit in drops(
+            takewhile(lambda hit: hit.rule.effect != "accept", hits) if before_accepts else hits
+        ):
+            if subtract(hit.ports, ports_of(both for both in shared if both.rule is hit.rule)):
+                return hit.rule
+    return None

@@ -1,0 +1,244 @@
+"""The nftables chains behind synproxy and the kernel's cookies, for one interface.
+
+The raw layer tags a rule's packets in `meta priority`. Only SYNs are told apart by their tag, since a rule
+may match nothing but SYNs. The rest of a handshake is found by the rule's addresses and ports.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from floodwall_policy.addresses import FAMILIES, Family
+from floodwall_policy.condition import ACK, FIN, RST, SYN
+
+from ..kernel.nftables import Json
+from ..layers.nft.syntax import (
+    ACCEPT,
+    ADDRESS_TYPES,
+    DROP,
+    IP,
+    Line,
+    assign,
+    count,
+    goto,
+    header,
+    joined,
+    masked,
+    match,
+    meta,
+    within,
+)
+from .choice import Assignment, Offer
+from .nft_counts import counter_name, sent_counters
+
+FIRST_TAG, TAGS = 0xF1D00000, 0x10000
+HOLD_SECONDS = 10
+
+
+class Hook(NamedTuple):
+    hook: str
+    prio: int
+
+
+HOOKS = {
+    # Behind the raw layer, and ahead of conntrack.
+    "arrive": Hook("prerouting", -440),
+    # Ahead of the host's firewall, which would take the handshake for stray packets.
+    "deliver": Hook("input", -440),
+    "forward": Hook("forward", -440),
+    # Behind the host's firewall.
+    "accepted": Hook("input", 1000),
+    # Behind conntrack, and ahead of NAT.
+    "send": Hook("output", -150),
+}
+SETS: dict[str, Json] = {
+    "engaged": {"type": "classid", "flags": ["timeout"], "timeout": HOLD_SECONDS, "size": TAGS},
+    **{
+        f"bound{family}": {"type": [kind, "inet_service"], "flags": ["timeout"], "timeout": 120, "size": TAGS}
+        for family, kind in ADDRESS_TYPES.items()
+    },
+}
+
+_OWNED = match(meta("skuid"), 0, ">=")
+_HAS_SOCKET = match(meta("cgroup"), 0, ">=")
+_WILDCARD: Json = {"socket": {"key": "wildcard"}}
+
+
+def _flags(value: int, mask: int = SYN | ACK | RST) -> Json:
+    return match(masked(header("tcp", "flags"), mask), value)
+
+
+def _ct(key: str, value: str, op: str = "in") -> Json:
+    return match({"ct": {"key": key}}, value, op)
+
+
+def _is_family(family: Family) -> Json:
+    return match(meta("nfproto"), f"ipv{family}")
+
+
+def _is_local(end: str, op: str = "==") -> Json:
+    return match({"fib": {"result": "type", "flags": [end]}}, "local", op)
+
+
+def _over(pps: int) -> Json:
+    return {"limit": {"rate": pps, "burst": pps, "per": "second", "inv": True}}
+
+
+def _remember(name: str, element: Json) -> Json:
+    return {"set": {"op": "update", "elem": element, "set": f"@{name}"}}
+
+
+def _synproxy(offer: Offer, family: Family) -> Json:
+    flags = [name for name, on in (("timestamp", offer.timestamps), ("sack-perm", offer.sack)) if on]
+    scale = {} if offer.window_scale is None else {"wscale": offer.window_scale}
+    return {"synproxy": {"mss": offer.mss[family], **scale, **({"flags": flags} if flags else {})}}
+
+
+def build_chains(
+    index: int, assignments: Sequence[Assignment], tags: Mapping[str, int]
+) -> dict[str, list[Line]]:
+    elsewhere = [match(meta("iif"), index, "!="), ACCEPT]
+    chains: dict[str, list[Line]] = {name: [elsewhere] for name in HOOKS}
+    chains["send"] = []
+    for assignment in assignments:
+        _RuleChains(chains, index, assignment, tags[assignment.rule.key]).add()
+    return chains
+
+
+class _RuleChains:
+    def __init__(self, chains: dict[str, list[Line]], index: int, assignment: Assignment, tag: int) -> None:
+        self.chains, self.index, self.tag = chains, index, tag
+        self.rule, self.choice, self.options = assignment.rule, assignment.choice, assignment.options
+        self.families = [family for family in FAMILIES if family in self.rule.condition.families]
+
+    def add(self) -> None:
+        self._on_arrival()
+        self._count_replies()
+        if self.choice.engine == "synproxy":
+            self._proxy_syns()
+            self._proxy_acks()
+        else:
+            self._count_kernel_handshakes()
+
+    def _count(self, kind: str) -> Json:
+        return count(counter_name(kind, self.rule.key))
+
+    def _chain(self, kind: str, lines: list[Line]) -> Json:
+        name = counter_name(kind, self.rule.key)
+        self.chains[name] = lines
+        return goto(name)
+
+    def _flows(self, *, reply: bool = False) -> list[Line]:
+        """For each family, the rule's ports and such addresses as are spelled out."""
+        condition = self.rule.condition
+        client, server = ("d", "s") if reply else ("s", "d")
+        flows = []
+        for family in self.families:
+            line = [_is_family(family)]
+            for end, addresses in ((client, condition.src), (server, condition.dst)):
+                if addresses and not addresses.lists:
+                    line += within(header(IP[family], f"{end}addr"), addresses.ranges(family), family)
+            for end, ports in ((client, condition.src_port), (server, condition.dst_port)):
+                line += within(header("tcp", f"{end}port"), ports) if ports else []
+            flows.append(line)
+        return flows
+
+    def _on_arrival(self) -> None:
+        options, untagged = self.options, assign("priority", 0)
+        # A notrack rule has left conntrack, which both engines lean on, out of this connection.
+        lines: list[Line] = [[self._count("syns")], [_ct("state", "untracked"), untagged, ACCEPT]]
+        if not self.choice.routed:
+            lines.append([_is_local("daddr", "!="), untagged, ACCEPT])
+        if options.above_pps:
+            lines.append([_over(options.above_pps), _remember("engaged", meta("priority"))])
+        if options.max_replies_pps:
+            lines.append([_over(options.max_replies_pps), self._count("capped"), DROP])
+        if options.above_pps:
+            lines.append([match(meta("priority"), "@engaged", "!="), untagged, ACCEPT])
+        take = [{"notrack": None}, ACCEPT]
+        if self.choice.engine == "synproxy":
+            if self.choice.routed:
+                # Forwarding overwrites the priority.
+                lines.append([_is_local("daddr", "!="), assign("mark", self.tag), *take])
+            for family, ports in self.choice.translated.items():
+                lines += (
+                    [[_is_family(family), *within(header("tcp", "dport"), ports), *take]] if ports else []
+                )
+        # Closed ports and TIME_WAIT sockets have no `wildcard`, and stay the kernel's to deal with.
+        lines += [[match(_WILDCARD, 1, "<="), *take], [untagged]]
+        tagged = match(meta("priority"), self.tag)
+        self.chains["arrive"] += [
+            [tagged, _flags(SYN, SYN | ACK | RST | FIN), self._chain("arrive", lines)],
+            [tagged, untagged, ACCEPT],
+        ]
+
+    def _count_replies(self) -> None:
+        """A SYN-ACK that has no socket, and that conntrack cannot place, carries a cookie."""
+        lines: list[Line] = []
+        for family, field in ((4, "ttl"), (6, "hoplimit")) if self.options.ttl else ():
+            lines.append([{"mangle": {"key": header(IP[family], field), "value": self.options.ttl}}])
+        by_cpu = [
+            [match(meta("cpu"), cpu), count(name), ACCEPT]
+            for cpu, name in enumerate(sent_counters(self.rule.key))
+        ]
+        reply = self._chain("reply", [*lines, [_HAS_SOCKET, ACCEPT], *by_cpu])
+        here = [_flags(SYN | ACK), match(meta("oif"), self.index), _ct("state", "invalid")]
+        self.chains["send"] += [[*here, *flow, reply] for flow in self._flows(reply=True)]
+
+    def _listener(self, family: Family) -> Json:
+        key: Json = joined([header(IP[family], "daddr"), header("tcp", "dport")])
+        return key
+
+    def _proxy(self, counter: str) -> list[Line]:
+        answers = ([_is_family(family), _synproxy(self.choice.offer, family)] for family in self.families)
+        return [[self._count(counter)], *answers, [DROP]]
+
+    def _proxy_syns(self) -> None:
+        proxy = self._chain("syn", self._proxy("taken"))
+        untracked = _ct("state", "untracked")
+        tagged = match(meta("priority"), self.tag)
+        for family in self.families:
+            bound = _remember(f"bound{family}", self._listener(family))
+            self.chains["deliver"].append([tagged, _is_family(family), match(_WILDCARD, 0), bound])
+        self.chains["deliver"].append([tagged, untracked, proxy])
+        if self.choice.routed:
+            self.chains["forward"].append([match(meta("mark"), self.tag), untracked, proxy])
+
+    def _proxy_acks(self) -> None:
+        """Connections that are older than conntrack have invalid ACKs too, and those must go on.
+
+        `wildcard` is 0 for them, but also for a listener on one address. Such listeners are noted as their SYNs
+        come by, and there only the socket that the kernel has already found for the packet tells.
+        """
+        proxy = self._chain("ack", self._proxy("acks"))
+        connected = [
+            [_is_family(f), match(_WILDCARD, 0), match(self._listener(f), f"@bound{f}", "!="), ACCEPT]
+            for f in self.families
+        ]
+        local = self._chain("local-ack", [[_OWNED, ACCEPT], *connected, [proxy]])
+        stray = [_flags(ACK), _ct("state", "invalid")]
+        passing_on = _is_local("saddr", "!=")
+        for flow in self._flows():
+            self.chains["deliver"].append([*stray, *flow, local])
+            if self.choice.routed:
+                self.chains["forward"].append([*stray, *flow, proxy])
+            self.chains["send"].append([_flags(SYN), *flow, passing_on, self._count("opened"), ACCEPT])
+            if self.choice.offer.timestamps:
+                # Synproxy shifts the echo in its ACK to the server once too often, and Linux refuses that.
+                unstamp = {"reset": {"tcp option": {"name": "timestamp"}}}
+                self.chains["send"].append([_flags(ACK), *flow, passing_on, unstamp, ACCEPT])
+
+    def _count_kernel_handshakes(self) -> None:
+        """Conntrack first meets these connections at their ACK, and forgets one that the kernel resets."""
+        first = [_flags(ACK), _ct("state", "new"), _ct("status", "confirmed", "!")]
+        refused = [
+            _flags(RST, RST),
+            match(meta("oif"), self.index),
+            _ct("status", "assured", "!"),
+            _ct("status", "dying"),
+        ]
+        self.chains["accepted"] += [
+            [*first, *flow, self._count("picked-up"), ACCEPT] for flow in self._flows()
+        ]
+        self.chains["send"] += [
+            [*refused, *flow, self._count("reset"), ACCEPT] for flow in self._flows(reply=True)
+        ]

@@ -1,0 +1,145 @@
+"""Synproxy and the kernel's cookies on one interface, in a table of their own."""
+
+import secrets
+import socket
+import time
+import zlib
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from ..kernel.nftables import Json, Nftables
+from ..kernel.nftables_reader import NftablesReader, Table, attribute, attributes
+from ..layers.base import LayerCounts
+from ..layers.nft.commands import command, fill, on_table
+from .choice import Assignment
+from .nft_chains import FIRST_TAG, HOOKS, SETS, TAGS, build_chains
+from .nft_counts import EPOCH, Tally, counters_of
+from .setup import CookieSetup
+
+TABLE_PREFIX = "floodwall_cookies_"
+# No packet enters this chain. The kernel translates proxied connections for as long as any synproxy rule exists.
+_KEEPER = "keep-proxied-connections"
+_DRAIN_SECONDS = 30
+_CONNTRACK_DUMP = 1 << 8 | 1
+_CTA_STATUS, _CTA_SYNPROXY, _CTA_STATUS_MASK = 3, 24, 26
+_CTA_PROTOINFO, _PROTOINFO_TCP, _TCP_STATE = 4, 1, 1
+_SEQUENCE_ADJUSTED = 1 << 6
+_TIME_WAIT, _CLOSE = 7, 8
+
+
+class NftEngine:
+    def __init__(self, index: int, reader: NftablesReader | None) -> None:
+        self._index, self._shared_reader = index, reader
+        self.present = False
+        self._next_look = 0.0
+        self._table = Table("inet", f"{TABLE_PREFIX}{index}")
+        self._assignments: list[Assignment] = []
+        self._generation: int | None = None
+        self._expected: object = None
+        self._tally = Tally()
+
+    @cached_property
+    def _nftables(self) -> Nftables:
+        return Nftables()
+
+    @cached_property
+    def _reader(self) -> NftablesReader:
+        return self._shared_reader or NftablesReader()
+
+    def adopt(self) -> None:
+        self.present = self._reader.exists(self._table)
+
+    def install(self, assignments: Sequence[Assignment]) -> dict[str, CookieSetup]:
+        """Hold these rules and no others, in one transaction."""
+        tags = _tags(one.rule.key for one in assignments)
+        if list(assignments) != self._assignments or self.drift():
+            self._nftables.run(self._commands(assignments, tags))
+            self.present = True
+            self._assignments, self._expected = list(assignments), self._describe()
+        return {
+            one.rule.key: CookieSetup(one.choice.engine, one.choice.reason, tags[one.rule.key])
+            for one in assignments
+        }
+
+    def _commands(self, assignments: Sequence[Assignment], tags: dict[str, int]) -> list[Json]:
+        table, held = self._table, self._reader.counters(self._table)
+        counters = [name for key in tags for name in counters_of(key)]
+        counters.append(next((name for name in held if name.startswith(EPOCH)), EPOCH + secrets.token_hex(8)))
+        commands = [on_table("add", table), *self._take_out_chains()]
+        commands += [command("delete", "counter", table, name=name) for name in held.keys() - counters]
+        commands += [command("add", "counter", table, name=name) for name in counters if name not in held]
+        commands += [command("add", "set", table, name=name, **fields) for name, fields in SETS.items()]
+        chains = build_chains(self._index, assignments, tags)
+        if any(one.choice.engine == "synproxy" for one in assignments) and not self._reader.rules(
+            table, _KEEPER
+        ):
+            chains[_KEEPER] = [[{"synproxy": None}]]
+        for name in chains:
+            hook = {"type": "filter", **HOOKS[name]._asdict()} if name in HOOKS else {}
+            commands.append(command("add", "chain", table, name=name, **hook))
+        return commands + [each for name, lines in chains.items() for each in fill(table, name, lines)]
+
+    def _take_out_chains(self) -> list[Json]:
+        chains, sets = self._reader.chains(self._table).keys() - {_KEEPER}, self._reader.sets(self._table)
+        return [
+            *(
+                command(verb, "chain", self._table, name=name)
+                for verb in ("flush", "delete")
+                for name in chains
+            ),
+            *(command("delete", "set", self._table, name=name) for name in sets if not self._assignments),
+        ]
+
+    def _describe(self) -> object:
+        self._generation = self._reader.generation()
+        table = self._table
+        return self._reader.is_dormant(table), self._reader.chains(table), self._reader.rules(table)
+
+    def drift(self) -> str | None:
+        if not self._assignments or self._reader.generation() == self._generation:
+            return None
+        if self._describe() == self._expected:
+            return None
+        self._generation = None
+        return f"the nftables table {self._table.name} was changed"
+
+    def retire(self) -> None:
+        """Stop answering. An empty table stays for as long as a proxied connection depends on it."""
+        self._assignments = []
+        self._next_look = time.monotonic() + _DRAIN_SECONDS
+        if self._reader.chains(self._table).keys() - {_KEEPER}:
+            counters = self._reader.counters(self._table)
+            forget = [command("delete", "counter", self._table, name=name) for name in counters]
+            self._nftables.run([*self._take_out_chains(), *forget])
+        if self._reader.exists(self._table) and not self._has_proxied_connections():
+            self._nftables.run([on_table("delete", self._table)])
+        self.adopt()
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_look
+
+    def _has_proxied_connections(self) -> bool:
+        adjusted = _SEQUENCE_ADJUSTED.to_bytes(4)
+        only = attribute(_CTA_STATUS, adjusted) + attribute(_CTA_STATUS_MASK, adjusted)
+        try:
+            entries = map(attributes, self._reader.ask(_CONNTRACK_DUMP, socket.AF_UNSPEC, only, dump=True))
+        except OSError:  # Nothing shows that they have ended.
+            return True
+        proxied = (attributes(entry[_CTA_PROTOINFO]) for entry in entries if _CTA_SYNPROXY in entry)
+        return any(
+            attributes(info[_PROTOINFO_TCP])[_TCP_STATE][0] not in (_TIME_WAIT, _CLOSE) for info in proxied
+        )
+
+    def counts(self) -> LayerCounts | None:
+        return self._tally.read(self._reader.counters(self._table) if self.present else {})
+
+
+def _tags(keys: Iterable[str]) -> dict[str, int]:
+    """A tag follows from the key, so that a later process gives the raw layer's rules the same ones."""
+    keys_by_tag: dict[int, str] = {}
+    for key in sorted(keys):
+        tag = zlib.crc32(key.encode()) % TAGS
+        while tag in keys_by_tag:
+            tag = (tag + 1) % TAGS
+        keys_by_tag[tag] = key
+    return {key: FIRST_TAG + tag for tag, key in keys_by_tag.items()}

@@ -1,0 +1,104 @@
+"""All that one interface has in the kernel for its cookie rules."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from ..kernel.libbpf import BpfError
+from ..kernel.nftables import NftablesError
+from ..kernel.nftables_reader import NftablesReader
+from ..layers.base import Interface, LayerCounts
+from ..layers.nft import RawLayer
+from .bpf_engine import BpfEngine
+from .choice import Assignment
+from .nft_engine import NftEngine
+from .setup import CookieSetup
+from .survey import Survey
+
+
+class Station:
+    """It starts with whatever an earlier process left. A host may lack BPF or nftables altogether."""
+
+    def __init__(self, interface: Interface, reader: NftablesReader | None) -> None:
+        self.interface = interface
+        self.bpf = BpfEngine(interface.index, interface.ethernet)
+        self.nft = NftEngine(interface.index, reader)
+        # None until this process has put a plan in force here.
+        self.in_force: list[Assignment] | None = None
+        with suppress(BpfError):
+            self.bpf.adopt()
+        with suppress(NftablesError):
+            self.nft.adopt()
+
+    @property
+    def occupied(self) -> bool:
+        return bool(self.bpf.maps) or self.nft.present
+
+    def exists(self) -> bool:
+        try:
+            return bool(socket.if_indextoname(self.interface.index))
+        except OSError:
+            return False
+
+    def install(self, assignments: Sequence[Assignment], survey: Survey) -> dict[str, CookieSetup]:
+        """Make these rules ready. Those in force keep working until `settle`."""
+        in_bpf, in_raw = _split(assignments)
+        setups: dict[str, CookieSetup] = {}
+        if in_raw:
+            keys = {one.rule.key for one in in_raw}
+            leaving = [one for one in _split(self.in_force or [])[1] if one.rule.key not in keys]
+            setups |= {key: setup for key, setup in self.nft.install(in_raw + leaving).items() if key in keys}
+        if in_bpf:
+            setups |= self.bpf.install(in_bpf)
+            self.bpf.follow_addresses(survey.local)
+        return setups
+
+    def settle(self, assignments: Sequence[Assignment]) -> None:
+        self.in_force = list(assignments)
+        in_bpf, in_raw = _split(assignments)
+        if in_raw:
+            self.nft.install(in_raw)
+        if in_bpf:
+            self.bpf.install(in_bpf)
+        self.tidy()
+
+    def release(self) -> None:
+        """The interface has no plan. The engines stay for as long as a layer there may use them."""
+        layer = RawLayer(self.interface)
+        try:
+            self.in_force = None if self.nft.present and layer.installed() else []
+        finally:
+            layer.close()
+        self.tidy()
+
+    def tidy(self, *, eager: bool = True) -> None:
+        """Take out the engines that nothing depends on any more. Reading conntrack can wait, unless `eager`."""
+        if self.in_force is None:
+            return
+        in_bpf, in_raw = _split(self.in_force)
+        if not in_raw and self.nft.present and (eager or self.nft.is_due()):
+            self.nft.retire()
+        if not in_bpf and self.bpf.maps and not self.bpf.is_needed():
+            self.bpf.remove()
+
+    def drift(self) -> str | None:
+        in_bpf, in_raw = _split(self.in_force or [])
+        return (self.bpf.drift() if in_bpf else None) or (self.nft.drift() if in_raw else None)
+
+    def counts(self) -> Iterator[tuple[str, LayerCounts]]:
+        for source, counts in (("bpf", self.bpf.counts()), ("nftables", self.nft.counts())):
+            if counts:
+                yield source, counts
+
+    def remove(self) -> None:
+        self.in_force = []
+        if self.nft.present:
+            self.nft.retire()
+        if self.bpf.maps:
+            self.bpf.remove(detach=self.exists())
+
+
+def _split(assignments: Sequence[Assignment]) -> tuple[list[Assignment], list[Assignment]]:
+    return [one for one in assignments if one.layer != "raw"], [
+        one for one in assignments if one.layer == "raw"
+    ]

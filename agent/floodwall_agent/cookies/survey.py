@@ -1,0 +1,149 @@
+"""All that the choice of an engine depends on, as the host is now."""
+
+import socket
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from ipaddress import IPv4Network, IPv6Network, ip_network
+
+from pyroute2 import IPRoute
+
+from floodwall_policy.addresses import AddressSet, Family, parse_span
+
+from ..kernel.netlink import Network, NetworkWatch
+from ..layers.base import Interface
+from .firewall.model import Firewall
+from .firewall.watch import FirewallWatch
+from .listeners import Listener, read_listeners
+from .sysctls import SYNCOOKIES, TCP_LOOSE, read_number, read_numbers
+
+_LOCAL_TABLE, _LOCAL_ROUTE = 255, 2
+_IP_AND_TCP_HEADERS: dict[Family, int] = {4: 40, 6: 60}
+_MAX_WINDOW_SCALE = 14
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """One interface and its host. The defaults are those of a plain Linux host."""
+
+    # The interface, and the bridges, bonds and VLAN devices above it.
+    devices: frozenset[str]
+    vlans: frozenset[str] = frozenset()
+    mss: dict[Family, int] = field(default_factory=lambda: {4: 1460, 6: 1440})
+    ttl: dict[Family, int] = field(default_factory=lambda: {4: 64, 6: 64})
+    forwards: frozenset[Family] = frozenset()
+    local: frozenset[IPv4Network | IPv6Network] = frozenset()
+    on_link: AddressSet = field(default_factory=AddressSet)
+    # None when window scaling is off.
+    window_scale: int | None = 7
+    timestamps: bool = True
+    sack: bool = True
+    # None when the kernel was built without them.
+    syncookies: int | None = 1
+    tcp_loose: bool = True
+    mptcp_ports: frozenset[int] = frozenset()
+    plain_ports: frozenset[int] = frozenset()
+    # The ports of listeners that have set their receive buffer, and with it their window scale.
+    own_buffer_ports: frozenset[int] = frozenset()
+    firewall: Firewall = field(default_factory=Firewall)
+
+
+class Surveyor:
+    def __init__(self) -> None:
+        self._network = NetworkWatch()
+        self._firewall = FirewallWatch()
+        self._addressed: Network | None = None
+        self._local: frozenset[IPv4Network | IPv6Network] = frozenset()
+        self._on_link: list[tuple[int, str]] = []
+
+    def survey(self, interface: Interface) -> Survey:
+        self._network.refresh()
+        network = self._network.network
+        if network is not self._addressed:
+            self._read_addresses()
+            self._addressed = network
+        above = {interface.index}
+        for _ in network.links:
+            grown = {
+                index
+                for link in network.links.values()
+                for index in (
+                    link.master if link.index in above else None,
+                    link.parent in above and link.index,
+                )
+                if index
+            }
+            if grown <= above:
+                break
+            above |= grown
+        links = [network.links[index] for index in above if index in network.links]
+        names = [link.name for link in links] or [interface.name]
+        mtu = min((link.mtu for link in links), default=interface.mtu)
+        mtus: dict[Family, int] = {
+            4: mtu,
+            6: min(mtu, read_number("net.ipv6.conf.*.mtu", mtu, interface.name)),
+        }
+        _, receive_buffer, largest_buffer = read_numbers("net.ipv4.tcp_rmem")
+        listeners = read_listeners()
+        return Survey(
+            devices=frozenset(names),
+            vlans=frozenset(
+                link.name for link in links if link.kind == "vlan" and link.index != interface.index
+            ),
+            mss={family: min(size, 65535) - _IP_AND_TCP_HEADERS[family] for family, size in mtus.items()},
+            ttl={
+                4: read_number("net.ipv4.ip_default_ttl", 64),
+                6: read_number("net.ipv6.conf.*.hop_limit", 64, interface.name),
+            },
+            forwards=_forwarded_families(names),
+            local=self._local,
+            on_link=AddressSet.of(parse_span(prefix) for index, prefix in self._on_link if index in above),
+            window_scale=_window_scale(largest_buffer),
+            timestamps=bool(read_number("net.ipv4.tcp_timestamps", 1)),
+            sack=bool(read_number("net.ipv4.tcp_sack", 1)),
+            syncookies=next(iter(read_numbers(SYNCOOKIES)), None),
+            tcp_loose=bool(read_number(TCP_LOOSE, 1)),
+            mptcp_ports=_ports(one for one in listeners if one.mptcp),
+            plain_ports=_ports(one for one in listeners if not one.mptcp),
+            own_buffer_ports=_ports(one for one in listeners if one.receive_buffer != receive_buffer),
+            firewall=self._firewall.read(),
+        )
+
+    def _read_addresses(self) -> None:
+        # Strict checking makes the kernel filter the dump, which matters beside a full routing table.
+        with IPRoute(strict_check=True) as netlink:
+            networks = [
+                ip_network(f"{route.get('dst') or anywhere}/{route['dst_len']}")
+                for family, anywhere in ((socket.AF_INET, "0.0.0.0"), (socket.AF_INET6, "::"))
+                for route in netlink.route("dump", family=family, table=_LOCAL_TABLE)
+                if route["type"] == _LOCAL_ROUTE
+            ]
+        with IPRoute() as netlink:
+            self._on_link = [
+                (one["index"], f"{one.get('address')}/{one['prefixlen']}") for one in netlink.get_addr()
+            ]
+        # A link-local socket is bound to its device, and the engines may be looking from the one beneath it.
+        self._local = frozenset(one for one in networks if not (one.is_loopback or one.is_link_local))
+
+    def close(self) -> None:
+        self._network.close()
+        self._firewall.close()
+
+
+def _ports(listeners: Iterable[Listener]) -> frozenset[int]:
+    return frozenset(listener.port for listener in listeners)
+
+
+def _forwarded_families(devices: list[str]) -> frozenset[Family]:
+    forwards: dict[Family, bool] = {
+        4: any(read_number("net.ipv4.conf.*.forwarding", 0, device) for device in devices),
+        6: bool(read_number("net.ipv6.conf.all.forwarding", 0)),
+    }
+    return frozenset(family for family, forwarded in forwards.items() if forwarded)
+
+
+def _window_scale(largest_buffer: int) -> int | None:
+    """What the kernel announces for a listener that has left its receive buffer alone."""
+    if not read_number("net.ipv4.tcp_window_scaling", 1):
+        return None
+    space = max(largest_buffer, read_number("net.core.rmem_max", 0))
+    return min(max(space.bit_length() - 16, 0), _MAX_WINDOW_SCALE)

@@ -1,0 +1,172 @@
+/* What the classifier calls for a TCP packet that a `syn_cookie` rule marked and the walk passed. */
+#pragma once
+
+#include "cookie/reply.h"
+#include "cookie/validate.h"
+
+enum cookie_verdict {
+    COOKIE_PASS,
+    COOKIE_DROP,
+    COOKIE_ANSWERED
+};
+
+#define COOKIE_SECOND 1000000000ull
+/* How long cookies stay on after the SYN rate was last above `above_pps`. */
+#define COOKIE_HOLD (10 * COOKIE_SECOND)
+
+/* A bucket of one second, kept as the time at which it is full again. An empty one is only read. */
+static __always_inline bool cookie_within_rate(__u64 *due, __u64 interval, __u64 now) {
+    __u64 seen = *(volatile __u64 *)due;
+
+    if (seen + interval > now + COOKIE_SECOND)
+        return false;
+    if (seen >= now || __sync_val_compare_and_swap(due, seen, now + interval) != seen)
+        __sync_fetch_and_add(due, interval);
+    return true;
+}
+
+static __always_inline bool cookie_is_engaged(const struct cookie_rule *rule,
+                                              struct cookie_activity *activity, __u64 now) {
+    if (!rule->engage_interval)
+        return true;
+    /* Renewing only once a second keeps the CPUs from fighting over the cache line. */
+    if (!cookie_within_rate(&activity->engage_due, rule->engage_interval, now) &&
+        activity->engaged_until + COOKIE_SECOND < now + COOKIE_HOLD)
+        activity->engaged_until = now + COOKIE_HOLD;
+    return now < activity->engaged_until;
+}
+
+/* The kernel would not answer these sources, and neither may a reply go to a group or to this host. */
+static __always_inline bool cookie_source_is_martian(const struct cookie_segment *segment) {
+    const __u64 *addresses = (const __u64 *)&segment->ip_words[2];
+    __u8 first = segment->ipv6 ? segment->ip6.saddr.in6_u.u6_addr8[0] : bpf_ntohl(segment->ip4.saddr) >> 24;
+
+    if (segment->ipv6)
+        return first == 0 || first == 0xff || (addresses[0] == addresses[2] && addresses[1] == addresses[3]);
+    return first == 0 || first == 127 || (first & 0xf0) == 0xe0 || segment->ip4.saddr == INADDR_BROADCAST ||
+           segment->ip4.saddr == segment->ip4.daddr;
+}
+
+static __always_inline bool cookie_is_answerable(struct frame frame, const struct cookie_packet *packet,
+                                                 struct cookie_segment *segment) {
+    __u8 first_of_mac = 0;
+
+    if (packet->l3_offset && (!frame_copy(frame, 0, &first_of_mac, 1) || first_of_mac & 1))
+        return false;
+    /* A checksum that a virtual NIC has yet to fill in looks bad too, so the kernel is left to judge. */
+    return !cookie_source_is_martian(segment) && cookie_read_options(frame, packet, segment) &&
+           !segment->options.signature && cookie_is_sound(frame, packet, segment);
+}
+
+/* The kernel completes an own cookie only in a frame that has no tag left in it by the time of tc. */
+static __always_inline bool cookie_has_stacked_tags(struct frame frame, const struct cookie_packet *packet) {
+    return packet->l3_offset > ETH_HLEN + (frame.is_xdp ? 4 : 0);
+}
+
+static __always_inline void cookie_keep_options(struct cookie_options *options, __u8 offered) {
+    if (!(offered & COOKIE_TIMESTAMPS))
+        options->timestamps = false;
+    if (!(offered & COOKIE_SACK))
+        options->sack = false;
+    if (!(offered & COOKIE_WINDOW_SCALE))
+        options->window_scale = COOKIE_NO_WINDOW_SCALE;
+}
+
+/* Tells the program at tc where ACKs are worth a look. Under a flood this only reads. */
+static __always_inline void cookie_expect_ack(const struct cookie_segment *segment, __u32 tag,
+                                              struct cookie_activity *own) {
+    struct cookie_port *port = entry(&cookie_ports, bpf_ntohs(segment->tcp.dest));
+    __u32 valid_through = cookie_period(segment->now) + 1;
+
+    if (port && (port->valid_through != valid_through || port->tag != tag))
+        *port = (struct cookie_port){.valid_through = valid_through, .tag = tag};
+    if (own && own->valid_through != valid_through)
+        own->valid_through = valid_through;
+    if (own && !(own->ports & cookie_port_bit(segment)))
+        __sync_fetch_and_or(&own->ports, cookie_port_bit(segment));
+}
+
+/* Builds the reply and gives its length, or gives 0 when the kernel must see the SYN. */
+static __always_inline __u32 cookie_prepare(struct frame frame, const struct cookie_packet *packet,
+                                            struct cookie_segment *segment, const struct cookie_rule *rule,
+                                            struct cookie_activity *activity) {
+    struct bpf_sock *socket = cookie_find_socket(frame, segment);
+    struct tcp_sock *listener;
+    __u32 timestamp = 0;
+    __s64 cookie = -1;
+    bool own = false;
+
+    if (!socket)
+        return 0;
+    listener = socket->state == BPF_TCP_LISTEN ? bpf_skc_to_tcp_sock(socket) : NULL;
+    /* With the accept queue full the kernel drops the SYN, and the client tries again instead of hanging. */
+    if (listener && !cookie_accept_queue_is_full(listener)) {
+        own =
+            rule->flags & COOKIE_OWN && !cookie_is_mptcp(listener) && !cookie_has_stacked_tags(frame, packet);
+        cookie = own ? 0 : cookie_of_listener(socket, segment);
+    }
+    bpf_sk_release(socket);
+    if (cookie < 0)
+        return 0;
+    /* The listener's cookie keeps its other options in a timestamp whose offset only the kernel knows. */
+    cookie_keep_options(&segment->options, own ? rule->flags : 0);
+    if (own)
+        cookie = cookie_make(segment, packet->tag, rule, &timestamp);
+    cookie_expect_ack(segment, packet->tag, own ? activity : NULL);
+    return cookie_build_reply(segment, rule, cookie, timestamp);
+}
+
+static __always_inline enum cookie_verdict cookie_answer(struct frame frame,
+                                                         const struct cookie_packet *packet,
+                                                         struct cookie_segment *segment,
+                                                         const struct cookie_rule *rule) {
+    struct cookie_activity *activity = entry(&cookie_activity, packet->tag);
+
+    if (!activity || !cookie_read_clock(segment) || !cookie_is_local(segment))
+        return COOKIE_PASS;
+    bool engaged = cookie_is_engaged(rule, activity, segment->now);
+
+    /* The cap also holds for SYNs that are left to the kernel, since it would reply to those. */
+    if (rule->reply_interval && !cookie_within_rate(&activity->reply_due, rule->reply_interval, segment->now))
+        return COOKIE_DROP;
+    if (!engaged || !cookie_is_answerable(frame, packet, segment))
+        return COOKIE_PASS;
+    __u32 length = cookie_prepare(frame, packet, segment, rule, activity);
+
+    if (!length)
+        return COOKIE_PASS;
+    return cookie_write_reply(frame, packet, segment, length) ? COOKIE_ANSWERED : COOKIE_DROP;
+}
+
+static __always_inline enum cookie_verdict cookie_handle(struct frame frame,
+                                                         const struct cookie_packet *packet) {
+    if (!packet)
+        return COOKIE_PASS;
+    const struct cookie_rule *rule = entry(&cookie_rules, packet->tag);
+    struct cookie_counts *counts = entry(&cookie_counts, packet->tag);
+    struct cookie_segment *segment = entry(&cookie_scratch, 0);
+    __u8 kind = packet->tcp_flags & (COOKIE_SYN | COOKIE_ACK | COOKIE_RST);
+    enum cookie_verdict verdict = COOKIE_PASS;
+
+    if (!rule || !counts || !segment)
+        return COOKIE_PASS;
+    if (kind == COOKIE_SYN && !(packet->tcp_flags & COOKIE_FIN)) {
+        counts->syns_seen++;
+        if (cookie_read(frame, packet, segment))
+            verdict = cookie_answer(frame, packet, segment, rule);
+        counts->cookies_sent += verdict == COOKIE_ANSWERED;
+    } else if (kind == COOKIE_ACK && rule->flags & COOKIE_VALIDATE_ACKS &&
+               cookie_read(frame, packet, segment) && !cookie_ack_is_explained(frame, segment)) {
+        counts->acks_rejected++;
+        verdict = COOKIE_DROP;
+    }
+    return verdict;
+}
+
+__noinline int cookie_xdp(struct xdp_md *ctx, const struct cookie_packet *packet) {
+    return cookie_handle((struct frame){.xdp = ctx, .is_xdp = true}, packet);
+}
+
+__noinline int cookie_tc(struct __sk_buff *skb, const struct cookie_packet *packet) {
+    return cookie_handle((struct frame){.skb = skb}, packet);
+}

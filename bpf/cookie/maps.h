@@ -1,0 +1,96 @@
+/* What one interface's cookie programs share. floodwall_agent.cookies.layout mirrors these structures. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#define COOKIE_TAG_BITS 10
+#define COOKIE_RULES (1 << COOKIE_TAG_BITS)
+#define COOKIE_LOCAL_NETWORKS 65536
+/* A period is 2^35 ns, about 34 s. A cookie holds in the period that made it, and in the next. */
+#define COOKIE_PERIOD_SHIFT 35
+/* Two keys are in use and one is about to be, so the agent is free to replace the fourth. */
+#define COOKIE_KEYS 4
+
+enum cookie_flag {
+    COOKIE_OWN = 1 << 0,
+    COOKIE_TIMESTAMPS = 1 << 1,
+    COOKIE_SACK = 1 << 2,
+    COOKIE_WINDOW_SCALE = 1 << 3,
+    COOKIE_VALIDATE_ACKS = 1 << 4,
+};
+
+struct cookie_secret {
+    __u64 keys[COOKIE_KEYS][2];
+    /* Added to the clock, so that periods do not start at a time that outsiders know. */
+    __u64 clock_offset;
+    /* The period in which the agent last replaced a key. */
+    __u64 rotated;
+};
+
+struct cookie_rule {
+    /* Nanoseconds for each SYN at `above_pps` and at `max_replies_pps`; 0 when not set. */
+    __u32 engage_interval;
+    __u32 reply_interval;
+    /* For IPv4, then IPv6. */
+    __u16 mss[2];
+    __u8 ttl[2];
+    __u8 window_scale;
+    __u8 flags;
+    /* For the agent alone, which finds its rules here after a restart. */
+    char key[128];
+};
+
+struct cookie_activity {
+    __u64 engage_due;
+    __u64 engaged_until;
+    __u64 reply_due;
+    /* A bit for each port, modulo 64, on which the rule has given its own cookie. */
+    __u64 ports;
+    /* The last period in which such a cookie still holds. */
+    __u64 valid_through;
+};
+
+struct cookie_port {
+    __u32 valid_through;
+    /* The rule that answered last. */
+    __u32 tag;
+};
+
+struct cookie_counts {
+    __u64 syns_seen;
+    __u64 cookies_sent;
+    __u64 handshakes_completed;
+    __u64 acks_rejected;
+};
+
+/* An IPv4 network is kept in its IPv4-mapped form. */
+struct cookie_network {
+    __u32 prefix_length;
+    __be32 address[4];
+};
+
+#define COOKIE_ARRAY(name, kind, element, count)                                                             \
+    struct {                                                                                                 \
+        __uint(type, kind);                                                                                  \
+        __type(key, __u32);                                                                                  \
+        __type(value, element);                                                                              \
+        __uint(max_entries, count);                                                                          \
+    } name SEC(".maps")
+
+COOKIE_ARRAY(cookie_secret, BPF_MAP_TYPE_ARRAY, struct cookie_secret, 1);
+COOKIE_ARRAY(cookie_rules, BPF_MAP_TYPE_ARRAY, struct cookie_rule, COOKIE_RULES);
+COOKIE_ARRAY(cookie_activity, BPF_MAP_TYPE_ARRAY, struct cookie_activity, COOKIE_RULES);
+COOKIE_ARRAY(cookie_ports, BPF_MAP_TYPE_ARRAY, struct cookie_port, 65536);
+COOKIE_ARRAY(cookie_counts, BPF_MAP_TYPE_PERCPU_ARRAY, struct cookie_counts, COOKIE_RULES);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LPM_TRIE);
+    __type(key, struct cookie_network);
+    __type(value, __u8);
+    __uint(max_entries, COOKIE_LOCAL_NETWORKS);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+} cookie_local SEC(".maps");

@@ -1,0 +1,61 @@
+/* `validate_acks`: an ACK goes on only if a connection, a conntrack entry or a cookie explains it. */
+#pragma once
+
+#include "listener.h"
+#include "own.h"
+
+#ifdef WITH_CONNTRACK
+struct nf_conn {
+    int opaque;
+};
+
+/* The first layout, which later kernels still take. */
+struct bpf_ct_opts {
+    __s32 netns_id;
+    __s32 error;
+    __u8 l4proto;
+    __u8 dir;
+    __u8 reserved[2];
+};
+
+extern struct nf_conn *bpf_xdp_ct_lookup(struct xdp_md *, struct bpf_sock_tuple *, __u32,
+                                         struct bpf_ct_opts *, __u32) __ksym;
+extern struct nf_conn *bpf_skb_ct_lookup(struct __sk_buff *, struct bpf_sock_tuple *, __u32,
+                                         struct bpf_ct_opts *, __u32) __ksym;
+extern void bpf_ct_release(struct nf_conn *) __ksym;
+
+/* A translated connection has no socket on this host. */
+static __always_inline bool cookie_is_tracked(struct frame frame, struct cookie_segment *segment) {
+    struct bpf_ct_opts options = {.netns_id = BPF_F_CURRENT_NETNS, .l4proto = IPPROTO_TCP};
+    /* Older kernels let these functions read nothing but the stack, in sizes that are constant. */
+    struct bpf_sock_tuple tuple = segment->tuple;
+    struct nf_conn *tracked;
+
+#define cookie_ct_lookup(size)                                                                               \
+    (frame.is_xdp ? bpf_xdp_ct_lookup(frame.xdp, &tuple, size, &options, sizeof(options))                    \
+                  : bpf_skb_ct_lookup(frame.skb, &tuple, size, &options, sizeof(options)))
+    tracked = segment->ipv6 ? cookie_ct_lookup(sizeof(tuple.ipv6)) : cookie_ct_lookup(sizeof(tuple.ipv4));
+    if (!tracked)
+        return false;
+    bpf_ct_release(tracked);
+    return true;
+}
+#else
+#define cookie_is_tracked(frame, segment) false
+#endif
+
+static __always_inline bool cookie_ack_is_explained(struct frame frame, struct cookie_segment *segment) {
+    struct bpf_sock *socket = cookie_find_socket(frame, segment);
+    struct cookie_proof proof = {};
+
+    if (socket) {
+        bool known = socket->state != BPF_TCP_LISTEN ||
+                     (cookie_read_clock(segment) && cookie_check(segment, &proof)) ||
+                     cookie_listener_accepts(socket, segment);
+
+        bpf_sk_release(socket);
+        if (known)
+            return true;
+    }
+    return !cookie_is_local(segment) || cookie_is_tracked(frame, segment);
+}
