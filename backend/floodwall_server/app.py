@@ -20,7 +20,7 @@ def create_app(config: Config, static: Path = STATIC) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.runtime = runtime = Runtime(config)
+        app.state.runtime = runtime = Runtime(app.state.config)
         async with runtime.running(TASKS):
             yield
 
@@ -33,6 +33,7 @@ def create_app(config: Config, static: Path = STATIC) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
+    app.state.config = config
     answer_errors_with_problems(app)
     for router in API_ROUTERS:
         app.include_router(router, prefix=API_PREFIX)

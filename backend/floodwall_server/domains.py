@@ -9,17 +9,32 @@ from .core.runtime import Task
 from .hosting import tls
 from .hosts import enrollment
 from .hosts import routes as hosts
+from .incidents import (
+    automatic,
+    baselines,
+    detection,
+    evidence,
+    mitigation,
+    rule_routes,
+    sample_routes,
+    sampling,
+)
+from .incidents import routes as incidents
 from .link import pusher, recorder
 from .link import routes as link
 from .lists import entry_routes as list_entries
 from .lists import feeds
 from .lists import routes as lists
+from .metrics import routes as metrics
+from .notifications import outbox
+from .notifications import routes as notifications
 from .policies import apply, blocks, history, provisional, rules, status
 from .policies import routes as policies
 from .review import routes as review
 from .settings import management
 from .telemetry import ingest, live, rollup, tops
 from .telemetry import routes as telemetry
+from .web import reference
 
 # Under /api/v1.
 API_ROUTERS: list[APIRouter] = [
@@ -43,10 +58,16 @@ API_ROUTERS: list[APIRouter] = [
     management.router,
     outbound.router,
     telemetry.router,
+    incidents.router,
+    rule_routes.router,
+    sample_routes.router,
+    notifications.router,
 ]
 
 ROOT_ROUTERS: list[APIRouter] = [
     link.router,
+    metrics.router,
+    reference.router,
 ]
 
 # Each runs on every replica, and starts again when it fails.
@@ -63,4 +84,11 @@ TASKS: list[Task] = [
     live.stream_live_events,
     rollup.roll_up_history,
     rollup.prune_history,
+    sampling.relay_sample_requests,
+    detection.detect_attacks,
+    baselines.learn_baselines,
+    evidence.collect_evidence,
+    mitigation.keep_rules_while_used,
+    automatic.mitigate_automatically,
+    outbox.deliver_notices,
 ]

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, TypeVar
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.dependencies.models import Dependant
 from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
+from fastapi.routing import APIRoute, iter_route_contexts
 
 from floodwall_policy.documents import with_lines
 from floodwall_policy.errors import DocumentError
@@ -77,3 +77,10 @@ class ApiRoute(APIRoute):
 
 def api_router(tag: str, prefix: str = "") -> APIRouter:
     return APIRouter(prefix=prefix, tags=[tag], route_class=ApiRoute)
+
+
+def api_routes(app: FastAPI) -> Iterator[tuple[str, str, ApiRoute]]:
+    """The method and whole path of each route."""
+    for context in iter_route_contexts(app.routes):
+        if isinstance(route := context.original_route, ApiRoute):
+            yield from ((method, context.path_format or "", route) for method in context.methods or ())

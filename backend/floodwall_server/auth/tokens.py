@@ -13,7 +13,7 @@ from ..core.dependencies import Db, WriteDb
 from ..core.paging import Page, Paging
 from ..core.problems import invalid, not_found
 from ..core.schemas import Duration, IdInPath, Input, Output, from_now
-from ..routing import api_router
+from ..routing import api_router, api_routes
 from .access import ROLES, Principal, Viewer
 from .secrets import digest_of, new_secret
 from .tables import Role, Token
@@ -22,7 +22,7 @@ from .users import UserName, find_user
 router = api_router("tokens")
 
 # A token that reached these could make itself a wider one.
-_NEVER_IN_SCOPE = {"agent", "setup", "tokens", "users"}
+_NEVER_IN_SCOPE = {"tokens", "users"}
 
 Scope = Annotated[str, Field(pattern=r"^[a-z][a-z-]*(/[a-z0-9][a-z0-9._-]*)*$", max_length=200)]
 
@@ -62,8 +62,8 @@ def _tokens_of(caller: Principal) -> Select[Token]:
 
 
 def _check_scopes(scopes: list[str], request: Request) -> None:
-    areas = {path.removeprefix(API_PREFIX).split("/")[1] for path in request.app.openapi()["paths"]}
-    areas -= _NEVER_IN_SCOPE
+    paths = (path for _, path, route in api_routes(request.app) if route.needs)
+    areas = {path.removeprefix(API_PREFIX).split("/")[1] for path in paths} - _NEVER_IN_SCOPE
     for index, scope in enumerate(scopes):
         if scope.partition("/")[0] not in areas:
             raise invalid(f"scopes[{index}]", f"a scope starts with one of {', '.join(sorted(areas))}")

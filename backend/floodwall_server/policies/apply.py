@@ -53,9 +53,7 @@ async def apply_policies(operator: Operator, db: WriteDb, body: ApplyRequest) ->
                 db, operator, policy, message=body.message, confirm_by=confirm_by
             )
         except DocumentError as error:
-            raise DocumentError(
-                [p._replace(path=("policies", index, *p.path)) for p in error.problems]
-            ) from None
+            raise error.within("policies", index) from None
     for name, head in others.items():
         if body.prune and name not in saved and not name.startswith(SERVER_PREFIX):
             if confirm_by:

@@ -1,18 +1,16 @@
 """The OpenAPI document: what FastAPI derives, with the callers, bodies and errors that `ApiRoute` adds."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
-from fastapi.routing import iter_route_contexts
 
 from floodwall_policy import limits
 from floodwall_policy.wire.base import LIST_BASE_PATH
 
 from ..auth.access import COOKIE, CSRF_HEADER
 from ..core.problems import MEDIA_TYPE, ProblemDocument
-from ..routing import ApiRoute
+from ..routing import ApiRoute, api_routes
 
 _INTRODUCTION = (
     "Whatever the dashboard does, a script can do through these routes. Send `Authorization: Bearer TOKEN`. "
@@ -42,13 +40,6 @@ _ERRORS = {
     "422": "A field or parameter is invalid.",
     "default": "Any other error.",
 }
-
-
-def api_routes(app: FastAPI) -> Iterator[tuple[str, str, ApiRoute]]:
-    """The method and whole path of each route."""
-    for context in iter_route_contexts(app.routes):
-        if isinstance(route := context.original_route, ApiRoute):
-            yield from ((method, context.path_format or "", route) for method in context.methods or ())
 
 
 def _complete(operation: dict[str, Any], path: str, route: ApiRoute) -> None:

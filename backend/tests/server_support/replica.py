@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 import time
+from collections import defaultdict
 from contextlib import ExitStack
 
 import httpx
@@ -14,8 +15,12 @@ from floodwall_server.auth.secrets import digest_of, new_secret
 from floodwall_server.auth.tables import Token, User
 from floodwall_server.core.config import Config
 from floodwall_server.hosting.server import http_server
+from floodwall_server.web.pages import STATIC
 
 ADMIN_TOKEN = "an-admin-token-for-the-tests"
+
+# Building an app's routes takes longer than most tests do. An app keeps nothing from one start to the next.
+_spare_apps = defaultdict(list)
 
 
 def wait_for(condition, seconds=30):
@@ -28,9 +33,11 @@ def wait_for(condition, seconds=30):
 
 
 class Replica:
-    def __init__(self, database_url, **config):
+    def __init__(self, database_url, static=STATIC, **config):
         self.database_url = database_url
-        self.app = create_app(Config(database_url, **config))
+        self._spare_apps = _spare_apps[static]
+        self.app = self._spare_apps.pop() if self._spare_apps else create_app(Config(""), static)
+        self.app.state.config = Config(database_url, **config)
         self._socket = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self._server = http_server(self.app)
@@ -52,6 +59,7 @@ class Replica:
 
     def __exit__(self, *_):
         self.stop()
+        self._spare_apps.append(self.app)
 
     def stop(self):
         self._clients.close()

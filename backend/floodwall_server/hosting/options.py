@@ -1,0 +1,95 @@
+"""What `floodwall serve` is told, and what follows from it."""
+
+import re
+import socket
+import ssl
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pyroute2 import IPRoute
+from sqlalchemy import exc, make_url
+
+from .errors import StartError
+
+
+@dataclass(frozen=True)
+class Options:
+    listen: str
+    data_dir: Path
+    database_url: str | None = None
+    admin_token: str | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    tls: bool = False
+    plain_http: bool = False
+    public_url: str | None = None
+    trusted_proxies: str = "127.0.0.1"
+    reset_admin: bool = False
+
+    def check(self) -> None:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise StartError("--tls-cert and --tls-key go together")
+        if self.plain_http and (self.tls_cert or self.tls):
+            raise StartError("--plain-http cannot go with --tls or --tls-cert")
+        if self.public_url and not re.fullmatch(r"https?://[^/?#@\s]+/?", self.public_url):
+            raise StartError("--public-url takes a scheme and a host, such as https://floodwall.example.com")
+        if self.database_url:
+            try:
+                is_postgres = make_url(self.database_url).get_backend_name() in ("postgresql", "postgres")
+            except (exc.ArgumentError, ValueError):
+                is_postgres = False
+            if not is_postgres:
+                raise StartError(
+                    "--database-url takes a URL such as postgresql://USER:PASSWORD@HOST/DATABASE"
+                )
+
+    def listener(self) -> socket.socket:
+        host, colon, port = self.listen.rpartition(":")
+        if not (colon and port.isascii() and port.isdigit() and int(port) < 2**16):
+            raise StartError(
+                f"--listen takes HOST:PORT, such as 127.0.0.1:8080 or [::]:8443, not {self.listen!r}"
+            )
+        try:
+            family, *_, where = socket.getaddrinfo(
+                host.strip("[]") or "0.0.0.0", port, type=socket.SOCK_STREAM
+            )[0]
+            return socket.create_server(where, family=family, backlog=4096, dualstack_ipv6=where[0] == "::")
+        except OSError as error:
+            cause = (error.strerror or str(error)).partition(" (while")[0]
+            raise StartError(f"cannot listen on {self.listen}: {cause}") from None
+
+    def operators_certificate(self) -> ssl.SSLContext | None:
+        if self.tls_cert is None:
+            return None
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            context.load_cert_chain(self.tls_cert, self.tls_key, password="")
+        except OSError as error:
+            cause = (
+                "they are not a PEM certificate and its unencrypted key"
+                if isinstance(error, ssl.SSLError)
+                else error.strerror
+            )
+            raise StartError(f"cannot use {self.tls_cert} and {self.tls_key}: {cause}") from None
+        return context
+
+    def needs_own_ca(self, bound_address: str) -> bool:
+        if self.tls_cert or self.plain_http:
+            return False
+        return self.tls or not ip_address(bound_address).is_loopback
+
+    def own_names(self) -> list[str]:
+        """Every name and address by which a browser might reach this machine."""
+        with IPRoute() as netlink:
+            addresses = [found.get("local") or found.get("address") for found in netlink.get_addr()]
+        listed = self.listen.rpartition(":")[0].strip("[]")
+        names = {
+            "localhost",
+            socket.gethostname(),
+            listed,
+            urlsplit(self.public_url or "").hostname,
+            *addresses,
+        }
+        return sorted(name for name in names if name and name not in ("0.0.0.0", "::"))
