@@ -7,28 +7,67 @@ from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, ScalarEvent
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from . import limits
 from .errors import DocumentError, FieldPath, M, Problem, validate
 from .model import Policy
 
 _MOST_VALUES = 1_000_000
+_CHARACTERS_A_VALUE = 16
+
+
+class _Composer(Composer):
+    """Refuses deep nesting, and aliases that multiply, before anything is built from them."""
+
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self._nesting = self._values = 0
+        # How many values each finished collection stands for.
+        self._sizes: dict[Node, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, before = self.parser.peek_event(), self._values
+        self._nesting += 1
+        self._check(event)
+        node = super().compose_node(parent, index)
+        self._nesting -= 1
+        if isinstance(node, ScalarNode):
+            self._values += 1 + len(node.value) // _CHARACTERS_A_VALUE
+        elif isinstance(event, AliasEvent):
+            # One that is not finished holds itself.
+            self._values += self._sizes.get(node, _MOST_VALUES)
+        else:
+            self._values += 1
+            self._sizes[node] = self._values - before
+        self._check(event)
+        return node
+
+    def _check(self, event: Any) -> None:
+        if self._nesting > limits.DOCUMENT_DEPTH + 1 or self._values > _MOST_VALUES:
+            message = f"a document may nest {limits.DOCUMENT_DEPTH} deep, and hold {_MOST_VALUES:,} values"
+            raise DocumentError([Problem((), message, event.start_mark.line + 1)])
 
 
 class _Constructor(SafeConstructor):
-    """Leaves times as text: YAML would take a time without a zone for UTC, and the model asks for one."""
+    def construct_text(self, node: ScalarNode) -> str:
+        # JSON spells a character beyond 16 bits as two escapes.
+        return str(self.construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+_Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_text)
+# YAML would take a time without a zone for UTC, and the model asks for one.
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_text)
 
 
 def _yaml() -> YAML:
-    yaml = YAML(typ="safe")
-    yaml.Constructor = _Constructor
+    # The C parser scans as YAML 1.1 does, and so refuses an IPv6 address between brackets.
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Composer, yaml.Constructor = _Composer, _Constructor
     return yaml
 
 
@@ -68,7 +107,6 @@ def load_documents(text: str | bytes) -> list[Any]:
     if len(text) > limits.DOCUMENT_BYTES:
         raise DocumentError([Problem((), f"a document may be at most {limits.DOCUMENT_BYTES >> 20} MiB")])
     try:
-        _check_shape(text)
         return list(_yaml().load_all(text))
     except DocumentError:
         raise
@@ -87,28 +125,6 @@ def _hint(message: str) -> str:
     return (
         ' (indent with spaces, and put quotes around "@list")' if "cannot start any token" in message else ""
     )
-
-
-def _check_shape(text: str | bytes) -> None:
-    """Refuse deep nesting, and aliases that multiply, before anything is built from them."""
-    values = 0
-    opened: list[tuple[str | None, int]] = []
-    anchored: dict[str | None, int] = {}
-    for event in _yaml().parse(text):
-        if isinstance(event, ScalarEvent):
-            values += 1
-        elif isinstance(event, AliasEvent):
-            inside_itself = any(anchor == event.anchor for anchor, _ in opened)
-            values += _MOST_VALUES if inside_itself else anchored.get(event.anchor, 1)
-        elif isinstance(event, CollectionStartEvent):
-            opened.append((event.anchor, values))
-            values += 1
-        elif isinstance(event, CollectionEndEvent):
-            anchor, before = opened.pop()
-            anchored[anchor] = values - before
-        if len(opened) > limits.DOCUMENT_DEPTH or values > _MOST_VALUES:
-            message = f"a document may nest {limits.DOCUMENT_DEPTH} deep, and hold {_MOST_VALUES:,} values"
-            raise DocumentError([Problem((), message, event.start_mark.line + 1)])
 
 
 def _validate_at(model: type[M], data: object, text: str | bytes, index: int) -> M:
@@ -139,7 +155,7 @@ def _line_of(node: Node, path: FieldPath) -> int:
 
 def dump_policy(policy: Policy) -> str:
     """YAML that reads back as the same document."""
-    yaml = YAML(typ="safe", pure=True)
+    yaml = _yaml()
     yaml.default_flow_style = None
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.width = 110

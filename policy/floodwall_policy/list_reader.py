@@ -28,6 +28,7 @@ _PADDED = re.compile(r"(?<![\d.])(\d{3})\.(\d{3})\.(\d{3})\.(\d{3})(?![\d.])")
 _CUT_SHORT = re.compile(r"(?!\d\d?\.\d\d?\.\d{4}$)\d{1,3}\.[\d.]+[\w./]*")
 _DASH = re.compile(r"(?<=[\da-fA-F:])\s*[-\u2013]\s*(?=\d+\.\d+\.\d+\.|[\da-fA-F]*:[\da-fA-F]*:)")
 _TRAILING_COMMENT = re.compile(r"\s(?:#|//).*|(?<=\d)#.*")
+_OPEN_CELL = re.compile(r'(?:^|[,;\t])"')
 _RANGE_START = re.compile(r"start|first|from|begin", re.IGNORECASE)
 _RANGE_END = re.compile(r"end|last|stop|(?<![a-z])to(?![a-z])", re.IGNORECASE)
 
@@ -106,7 +107,8 @@ class _Rows:
         self.warnings: dict[str, str] = {}
 
     def read(self, text: str) -> Iterator[Span]:
-        for number, raw in enumerate(io.StringIO(text, newline=None), 1):
+        lines = enumerate(io.StringIO(text, newline=None), 1)
+        for number, raw in lines:
             line = raw.strip().lstrip("\ufeff")
             if not line:
                 continue
@@ -114,7 +116,7 @@ class _Rows:
                 span = parse_span(line)
             except ValueError:
                 try:
-                    yield from self._read_line(line)
+                    yield from self._read_line(_whole_row(line, lines))
                 except (ValueError, csv.Error) as error:
                     raise ListError(f"line {number}: {error}") from None
             else:
@@ -193,6 +195,16 @@ class _Rows:
         return [first]
 
 
+def _whole_row(line: str, following: Iterator[tuple[int, str]]) -> str:
+    """A spreadsheet's quoted cell may hold line breaks."""
+    while line.count('"') % 2 and not line.startswith("#") and _OPEN_CELL.search(line):
+        _, more = next(following, (0, None))
+        if more is None or len(line) > _LONGEST_LINE:
+            raise ValueError("a quoted cell starts here and never ends")
+        line = f"{line} {more.strip()}"
+    return line
+
+
 def _split(line: str) -> list[str]:
     """The cells of a row. An address inside a sentence is no cell, so an error page lists nobody."""
     if '"' not in line:
@@ -207,7 +219,9 @@ def _split(line: str) -> list[str]:
     words = [word.strip("\"',;") for word in line.split()]
     for index, word in enumerate(words):
         if _ADDRESS_LIKE.fullmatch(word):
-            return words if sum(not re.search(r"\d", before) for before in words[:index]) <= 1 else [line]
+            # It may follow numbers and dates, or end a directive such as `deny ADDRESS;`.
+            after_numbers = all(re.search(r"\d", before) for before in words[:index])
+            return words if after_numbers or len(words) == 2 else [line]
     return [line.strip('"')]
 
 

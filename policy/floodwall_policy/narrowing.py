@@ -70,7 +70,7 @@ def further_fields(attack: Sequence[Seen], harmed: Sequence[Seen]) -> Iterator[F
     yield {"length": f"{lengths[len(lengths) // 50]}-{lengths[-1 - len(lengths) // 50]}"}
     yield from (_trait(attack, name) for name in ("src_port", "icmp_type", "length", "tcp_mss"))
     not_quic = [f"0-{QUIC_PORT - 1}", f"{QUIC_PORT + 1}-65535"]
-    yield from ({"dst_port": not_quic}, {"src_port": not_quic})
+    yield from ({"src_port": "1024-65535"}, {"dst_port": not_quic}, {"src_port": not_quic})
     yield {"payload": {"offset": 0, "hex": "00", "mask": "40"}}
     for offset, size in ((0, 8), (0, 4), (2, 2)):
 

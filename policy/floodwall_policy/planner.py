@@ -1,18 +1,23 @@
 """Gives each rule the first layer that can carry it without changing any packet's verdict."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 from . import limits
 from .model import LAYERS, LayerName, Policy
 from .overlap import may_overlap
 from .plan import InterfaceFindings, Placement, Plan, RuleState, Step
 from .received import ReceivedPolicy
+from .sieve import Sieve, positions_in
 from .walk import WalkRule, inactive_state, rules_in_order
 
 Refusals = Mapping[str, Mapping[LayerName, str]]
 
+# Comparing a rule with this many others costs less than indexing the walk.
+_FEW_RULES = 8
 _NFTABLES_LAYERS = ("nft_ingress", "raw")
 _FIRST_CHOICE: dict[LayerName, str] = {
     "xdp": "native XDP is available",
@@ -64,9 +69,19 @@ class _Planner:
     list_sizes: Mapping[str, int]
     refusals: Refusals
     walk: list[WalkRule]
-    # Positions in the walk, by the layer that each was given.
-    positions: dict[LayerName, list[int]] = field(default_factory=lambda: {layer: [] for layer in LAYERS})
-    passes: dict[LayerName, list[int]] = field(default_factory=lambda: {layer: [] for layer in LAYERS})
+    # By layer, sets of positions in the walk, as bits: all of its rules, those that decide, and its passes.
+    rules: Counter[LayerName] = field(default_factory=Counter)
+    deciders: Counter[LayerName] = field(default_factory=Counter)
+    passes: Counter[LayerName] = field(default_factory=Counter)
+
+    @cached_property
+    def _sieve(self) -> Sieve:
+        return Sieve(self.walk)
+
+    def _overlapping(self, position: int, among: int) -> Iterator[int]:
+        if among.bit_count() > _FEW_RULES:
+            among &= self._sieve.might_meet(position)
+        return (other for other in positions_in(among) if may_overlap(self.walk[position], self.walk[other]))
 
     def place_all(self) -> dict[str, Placement]:
         # Cookie rules go last, since they wait for the rules behind them too. No rule waits for them.
@@ -83,9 +98,9 @@ class _Planner:
                 or self._cannot_repeat(position, layer)
             )
             if obstacle is None:
-                self.positions[layer].append(position)
-                if rule.action == "pass" and rule.decides:
-                    self.passes[layer].append(position)
+                self.rules[layer] |= 1 << position
+                self.deciders[layer] |= rule.decides << position
+                self.passes[layer] |= (rule.decides and rule.action == "pass") << position
                 reason = f"{layer}: {'; '.join(obstacles)}" if obstacles else _FIRST_CHOICE[layer]
                 state: RuleState = "observing" if rule.observe else "enforced"
                 return Placement(
@@ -124,44 +139,45 @@ class _Planner:
         rule = self.walk[position]
         answers = rule.action == "syn_cookie" and not rule.observe
         for later in reversed(LAYERS[LAYERS.index(layer) + 1 :]):
-            for other_position in self.positions[later]:
-                other = self.walk[other_position]
-                precedes = other_position < position
-                if other.decides and (precedes or (answers and other.action != "pass")):
-                    if may_overlap(rule, other):
-                        verb = (
-                            "comes first and may match the same packets" if precedes else "may drop its SYNs"
-                        )
-                        return f"{other.key}, on {later}, {verb}"
+            preceding = self.deciders[later] & _before(position)
+            droppers = self.deciders[later] & ~self.passes[later] if answers else 0
+            for other in self._overlapping(position, preceding | droppers):
+                verb = (
+                    "comes first and may match the same packets" if other < position else "may drop its SYNs"
+                )
+                return f"{self.walk[other].key}, on {later}, {verb}"
         return None
 
     def _cannot_repeat(self, position: int, layer: LayerName) -> str | None:
         """A pass on an earlier layer that shields packets from this rule, but that cannot be here too."""
-        for earlier in LAYERS[: LAYERS.index(layer)]:
-            for pass_position in self.passes[earlier]:
-                shield = self.walk[pass_position]
-                obstacle = self._cannot_carry(shield, layer) if pass_position < position else None
-                if obstacle and may_overlap(self.walk[position], shield):
-                    return f"the earlier pass rule {shield.key} cannot be repeated on {layer} ({obstacle})"
+        for other in self._overlapping(position, self._passes_ahead_of(layer) & _before(position)):
+            if obstacle := self._cannot_carry(self.walk[other], layer):
+                return (
+                    f"the earlier pass rule {self.walk[other].key} cannot be repeated on {layer} ({obstacle})"
+                )
         return None
+
+    def _passes_ahead_of(self, layer: LayerName) -> int:
+        return sum(self.passes[earlier] for earlier in LAYERS[: LAYERS.index(layer)])
 
     def layers(self, failsafes: Sequence[WalkRule]) -> dict[LayerName, tuple[Step, ...]]:
         layers: dict[LayerName, tuple[Step, ...]] = {}
-        earlier_passes: list[int] = []
         for layer in LAYERS:
-            finding, own = self.findings.layers.get(layer), self.positions[layer]
+            finding, own = self.findings.layers.get(layer), self.rules[layer]
             if finding is None or finding.unavailable or (layers and not own):
                 continue
-            steps = {position: Step(self.walk[position]) for position in own}
-            for position in earlier_passes:
-                if self._shields(self.walk[position], (other for other in own if other > position)):
-                    steps[position] = Step(self.walk[position], counted=False)
+            steps = {position: Step(self.walk[position]) for position in positions_in(own)}
             lead = [
-                Step(rule, counted=not layers) for rule in failsafes if not layers or self._shields(rule, own)
+                Step(failsafe, counted=not layers)
+                for failsafe in failsafes
+                if not layers or any(may_overlap(failsafe, step.rule) for step in steps.values())
             ]
+            for position in positions_in(self._passes_ahead_of(layer)):
+                if next(self._overlapping(position, own & ~_before(position)), None) is not None:
+                    steps[position] = Step(self.walk[position], counted=False)
             layers[layer] = (*lead, *(steps[position] for position in sorted(steps)))
-            earlier_passes += self.passes[layer]
         return layers
 
-    def _shields(self, shield: WalkRule, positions: Iterable[int]) -> bool:
-        return any(may_overlap(shield, self.walk[position]) for position in positions)
+
+def _before(position: int) -> int:
+    return (1 << position) - 1

@@ -2,10 +2,10 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from itertools import accumulate
-from operator import attrgetter, xor
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, reduce
+from itertools import accumulate, chain
+from operator import attrgetter, or_, xor
 from typing import NamedTuple
 
 from .addresses import AddressSet
@@ -55,12 +55,7 @@ class Sieve:
             self._tables.append(_Table(value_of, ranges_of, edges, sets))
 
     def _pick(self, bits: int) -> list[WalkRule]:
-        rules = []
-        while bits:
-            lowest = bits & -bits
-            rules.append(self._rules[lowest.bit_length() - 1])
-            bits ^= lowest
-        return rules
+        return [self._rules[position] for position in positions_in(bits)]
 
     def candidates(self, packet: Packet) -> list[WalkRule]:
         """In walk order, with every rule that matches among them."""
@@ -77,6 +72,22 @@ class Sieve:
             ranges = ranges_of(self._rules[position].condition)
             bits &= sets[bisect_right(edges, ranges[0][0]) if ranges else 0]
         return self._rules_in(bits)
+
+    def might_meet(self, position: int) -> int:
+        """As bits, the rules that share a value with this one in each field."""
+        bits = self._everything
+        for _, ranges_of, edges, sets in self._tables:
+            if ranges := ranges_of(self._rules[position].condition):
+                stretches = (sets[bisect_right(edges, a) : bisect_right(edges, b) + 1] for a, b in ranges)
+                bits &= reduce(or_, chain.from_iterable(stretches))
+        return bits
+
+
+def positions_in(bits: int) -> Iterator[int]:
+    while bits:
+        lowest = bits & -bits
+        yield lowest.bit_length() - 1
+        bits ^= lowest
 
 
 def _line(addresses: AddressSet | None) -> Ranges | None:

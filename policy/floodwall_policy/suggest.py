@@ -23,6 +23,8 @@ _FEWEST_SAMPLES = 10
 # Narrowing stops at this harm, and never gives up more of the vector than this for the baseline's sake.
 _NEGLIGIBLE_HARM = 0.0005
 _LEAST_COVERAGE = 0.8
+# A field that spares less than this share of what is hit only fits the samples' accidents.
+_LEAST_GAIN = 0.2
 
 _TCP_FLAGS: dict[str, list[Fields] | Fields] = {
     "syn_ack": {"set": ["syn", "ack"]},
@@ -153,7 +155,9 @@ def _drop_rule(vector: str, samples: Sequence[Seen], baseline: Sequence[Seen]) -
     match = _spare(match, samples, quic, least_coverage=0.05)
     if _hits(match, {}, quic):
         return None
-    match = _spare(_spare(match, samples, replies), samples, baseline)
+    if not _hits(narrower := _spare(match, samples, replies), {}, replies):
+        match = narrower
+    match = _spare(match, samples, baseline)
     spared = known_peers(_hits(match, {}, baseline))
     if spared and _share(_hits(match, spared, samples), samples) < _LEAST_COVERAGE:
         spared = {}
@@ -178,7 +182,7 @@ def _spare(
     """Add the field that spares the most for what it costs, until next to nothing ordinary is hit."""
     while _share(harmed := _hits(match, {}, ordinary), ordinary) > _NEGLIGIBLE_HARM:
         covered = _hits(match, {}, attack)
-        best_score, best = 0.0, match
+        best_score, best = _LEAST_GAIN, match
         for fields in further_fields(covered, harmed) if covered else ():
             if not fields or fields.keys() & match.keys():
                 continue

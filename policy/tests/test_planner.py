@@ -53,7 +53,10 @@ def random_packets(rng, count):
 @pytest.mark.parametrize("seed", range(150))
 def test_a_plan_gives_the_verdict_of_the_plain_walk(seed):
     rng = random.Random(seed)
-    policy, lists = random_policy(rng, 12, actions=ALL_ACTIONS, pins=0.3), random_lists(rng)
+    policy, lists = (
+        random_policy(rng, 60 if seed % 5 == 0 else 12, actions=ALL_ACTIONS, pins=0.3),
+        random_lists(rng),
+    )
     choices = [{}, {}, {"unavailable": "taken"}, {"no_vlan": "stripped"}, {"no_cookies": "old kernel"}]
     plan = plan_interface([policy], findings(**{layer: rng.choice(choices) for layer in LAYERS}), NOW)
     placed = {placement.name for placement in plan.placements if placement.layer}

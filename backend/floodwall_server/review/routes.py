@@ -4,10 +4,11 @@ import asyncio
 
 from fastapi import Request
 
-from floodwall_policy.documents import read_policies, with_lines
+from floodwall_policy.documents import validate_policy, with_lines
 from floodwall_policy.errors import DocumentError
 
 from ..auth.access import Viewer
+from ..core.bodies import is_json, with_parsed_body
 from ..core.dependencies import Db
 from ..core.problems import FieldError, invalid
 from ..hosts.presence import load_status
@@ -34,25 +35,22 @@ _ANY_TEXT = {
 }
 
 
-def _failed(error: DocumentError) -> Checked:
-    errors = [FieldError(field=p.field, message=p.message, line=p.line) for p in error.problems]
-    return Checked(document=None, errors=errors)
-
-
 @router.post("/check", openapi_extra=_ANY_TEXT)
 async def check_document(_: Viewer, db: Db, request: Request) -> Checked:
     """Check a policy in YAML or JSON as a save would. It answers 200 with errors too."""
-    text = await request.body()
+    text, as_json = await request.body(), is_json(request)
     try:
-        policy, *more = await asyncio.to_thread(read_policies, text)
-    except DocumentError as error:
-        return _failed(error)
-    if more:
-        return Checked(document=None, errors=[FieldError(field="", message="give one policy, not several")])
-    try:
+        parsed = await with_parsed_body(request)
+        policy = await asyncio.to_thread(validate_policy, await parsed.json())
         await check_policy(db, policy)
     except DocumentError as error:
-        return _failed(DocumentError(await asyncio.to_thread(with_lines, error.problems, text)))
+        problems = error.problems
+        if problems[0].path and not as_json:
+            problems = await asyncio.to_thread(with_lines, problems, text)
+        return Checked(
+            document=None,
+            errors=[FieldError(field=p.field, message=p.message, line=p.line) for p in problems],
+        )
     return Checked(document=policy.document(), errors=[])
 
 

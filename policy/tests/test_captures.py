@@ -1,0 +1,87 @@
+import gzip
+
+import pytest
+from policy_support.captures import pcap
+from policy_support.frames import frame
+
+from floodwall_policy import validate_policy
+from floodwall_policy.captures import Capture, CaptureError, write_pcapng
+from floodwall_policy.packet import parse_ethernet
+from floodwall_policy.replay import replay
+
+FRAMES = [frame(src_port=53, payload=bytes(600)), frame("fd00:1::1", "fd00::2", "tcp", tcp_mss=1440)]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(data):
+        (tmp_path / "capture").write_bytes(data)
+        return Capture(tmp_path / "capture")
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pcap(FRAMES),
+        pcap(FRAMES, order=">"),
+        gzip.compress(pcap(FRAMES), mtime=0),
+        pcap([bytes(14) + f[12:] for f in FRAMES], 113),
+        pcap([f[12:14] + bytes(18) + f[14:] for f in FRAMES], 276),
+        pcap([f[14:] for f in FRAMES], 101),
+        pcap([b"\2\0\0\0" + f[14:] for f in FRAMES], 0),
+        write_pcapng((1.5, f, len(f), "passed") for f in FRAMES),
+    ],
+    ids=["ethernet", "big-endian", "gzip", "sll", "sll2", "raw", "loopback", "pcapng"],
+)
+def test_every_link_type_gives_the_same_packets(saved, data):
+    capture = saved(data)
+    assert [packet for _, packet in capture] == [parse_ethernet(f) for f in FRAMES]
+    assert capture.warning is None
+
+
+def test_written_samples_keep_their_time_and_length(saved):
+    ((time, packet),) = saved(write_pcapng([(1_800_000_000.25, FRAMES[0][:128], len(FRAMES[0]), "dropped")]))
+    assert (time, packet.length) == (1_800_000_000.25, 628)
+    assert list(saved(write_pcapng([]))) == []
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"), [(pcap([], 127), "link type 127"), (b"", "not a pcap"), (b"10.0.0.1\n", "not a pcap")]
+)
+def test_what_cannot_be_read_is_an_error(saved, data, cause):
+    with pytest.raises(CaptureError, match=cause):
+        list(saved(data))
+
+
+def test_a_file_that_ends_in_a_packet_says_so(saved):
+    capture = saved(pcap(FRAMES)[:-10])
+    assert next(iter(capture)).packet.src_port == 53
+    list(capture)
+    assert "cut short" in capture.warning
+
+
+def test_replay_counts_each_rule(saved):
+    rules = [
+        {"name": "watch", "match": {"protocol": "udp"}, "action": "drop", "mode": "observe"},
+        {"name": "big", "match": {"length": "500-65535"}, "action": "drop"},
+        {"name": "web", "match": {"protocol": "tcp"}, "action": "syn_cookie"},
+        {"name": "idle", "match": {}, "action": "drop", "mode": "disabled"},
+    ]
+    capture = saved(pcap([*FRAMES, frame(), frame(cut=4), bytes(60)], snap=80))
+    result = replay(validate_policy({"version": 1, "name": "p", "rules": rules}), capture, {})
+    assert [tuple(rule.values()) for rule in result.pop("rules")] == [
+        ("watch", 2, 0, 2, 0),
+        ("big", 1, 1, 0, 0),
+        ("web", 1, 0, 0, 1),
+        ("idle", 0, 0, 0, 0),
+    ]
+    assert result == {"packets": 5, "dropped": 2, "answered": 1, "malformed": 1}
+
+
+def test_a_limit_runs_on_the_captures_clock_and_ignores_a_step_back(saved):
+    rule = {"name": "r", "match": {}, "action": "rate_limit", "rate": {"pps": 1, "burst": 2, "per": "source"}}
+    times = [10, 10, 10, 3, 11, 11]
+    capture = saved(pcap([*((time, frame()) for time in times), (11, frame("198.19.0.2"))]))
+    assert replay(validate_policy({"version": 1, "name": "p", "rules": [rule]}), capture, {})["dropped"] == 3

@@ -1,0 +1,120 @@
+import random
+from datetime import UTC, datetime
+
+import pytest
+from policy_support.frames import frame
+
+from floodwall_policy import Policy, validate_policy
+from floodwall_policy.match import Match
+from floodwall_policy.matcher import holds
+from floodwall_policy.packet import parse_ethernet
+from floodwall_policy.preview import preview
+from floodwall_policy.samples import Seen
+from floodwall_policy.suggest import suggest
+from floodwall_policy.tops import match_for, summarise, value_of
+from floodwall_policy.walk import build_walk
+
+NOW = datetime(2027, 1, 1, tzinfo=UTC)
+
+
+def traffic(count, weight=1.0, **fields):
+    """Sources and ports are random unless given. A field may be a function of the random generator."""
+    rng = random.Random(str(sorted(fields)))
+    varied = {
+        "src": lambda rng: f"198.19.{rng.randrange(256)}.{rng.randrange(256)}",
+        "src_port": lambda rng: rng.randrange(20000, 65536),
+        "dst_port": lambda rng: rng.randrange(20000, 65536),
+    } | fields
+    frames = (frame(**{k: v(rng) if callable(v) else v for k, v in varied.items()}) for _ in range(count))
+    return [Seen(parse_ethernet(data), weight, position=index) for index, data in enumerate(frames)]
+
+
+def sized(low, high, start=b""):
+    return lambda rng: start + rng.randbytes(rng.randint(low, high))
+
+
+DNS = traffic(100, src="198.18.0.53", src_port=53, payload=sized(40, 480))
+QUIC = traffic(100, dst_port=443, payload=sized(30, 1300, b"\x41")) + traffic(
+    100, src_port=443, payload=sized(30, 1300, b"\x52")
+)
+WEB = traffic(200, protocol="tcp", src="198.19.9.9", src_port=50000, dst_port=443, tcp_flags=["ack"])
+ORDINARY = DNS + QUIC + WEB
+
+
+def dropped(suggestions, samples):
+    policy = Policy(version=1, name="p", rules=[suggestion.rule for suggestion in suggestions])
+    return preview(build_walk([policy], NOW), {}, samples).dropped_share
+
+
+@pytest.mark.parametrize("baseline", [ORDINARY, []], ids=["with a baseline", "without"])
+@pytest.mark.parametrize(
+    "attack",
+    [
+        traffic(300, src_port=53, fragment="first", payload=bytes(1400))
+        + traffic(20, fragment="later", payload=bytes(100)),
+        traffic(300, src_port=53, payload=sized(900, 1400)),
+        traffic(300, src_port=123, payload=bytes(440)),
+        traffic(300, src_port=161, payload=sized(20, 1400)),
+        traffic(300, payload=sized(0, 1400)),
+        traffic(300, dst_port=443, payload=bytes(1200)),
+        traffic(300, dst_port=443),
+        traffic(300, protocol="icmp"),
+        traffic(300, protocol="gre"),
+        traffic(300, protocol="tcp", src_port=80, tcp_flags=["syn", "ack"]),
+        traffic(300, protocol="tcp", tcp_flags=[]),
+        traffic(300, src="fd00:1::1", dst="fd00::2", src_port=11211, payload=bytes(1400)),
+    ],
+    ids=lambda attack: str(value_of("protocol", attack[0].packet)),
+)
+def test_suggestions_cover_the_attack_and_spare_the_rest(attack, baseline):
+    found = suggest(attack + WEB + QUIC, baseline)
+    assert dropped(found, attack) >= 0.95
+    assert dropped(found, ORDINARY) == 0
+    assert all(suggestion.rule.match.src is None for suggestion in found)
+
+
+def test_reflection_that_looks_like_ordinary_replies_spares_the_known_resolver():
+    attack = traffic(300, src_port=53, payload=sized(40, 480))
+    (found,) = suggest(attack, ORDINARY)
+    assert found.rule.except_.src == "198.18.0.53"
+    assert (found.coverage, found.harm) == (1, 0)
+    assert "own DNS" in suggest(attack)[0].rule.description
+
+
+def test_syn_and_ack_floods_get_cookies():
+    floods = [traffic(300, protocol="tcp", dst_port=443, tcp_flags=[flag]) for flag in ("syn", "ack")]
+    ack, syn = (suggestion.rule for suggestion in suggest(floods[0] + floods[1], ORDINARY))
+    assert (syn.action, syn.match.document()) == (
+        "syn_cookie",
+        {"protocol": "tcp", "dst": "198.18.0.2", "dst_port": 443},
+    )
+    assert ack.cookie.validate_acks
+
+
+def test_healthy_traffic_gets_no_rule():
+    assert suggest(WEB + QUIC) == []
+    assert suggest(ORDINARY, ORDINARY, attack_seconds=1, baseline_seconds=1) == []
+
+
+def test_a_preview_shows_that_a_per_source_limit_misses_forged_sources():
+    def limited(samples, **rate):
+        rules = [{"name": "r", "match": {}, "action": "rate_limit", "rate": {"pps": 100, **rate}}]
+        walk = build_walk([validate_policy({"version": 1, "name": "p", "rules": rules})], NOW)
+        return preview(walk, {}, samples, seconds=2).dropped_share
+
+    forged, single = traffic(100, weight=1000), traffic(100, weight=10, src="198.19.0.1")
+    assert limited(forged, per="source") < 0.05
+    assert limited(single, per="source") == pytest.approx(0.8)
+    assert limited(forged) == pytest.approx(0.998)
+
+
+def test_top_lists_are_estimates_a_second_and_each_value_is_a_match():
+    stopped = [s._replace(stopped=True) for s in traffic(10, weight=100, src="198.19.3.4", protocol="tcp")]
+    tops, vectors = summarise(stopped + traffic(4, src="fd00:1:2:3::1", dst="fd00::2", protocol="icmpv6"), 2)
+    assert tops["source_network"] == [("198.19.3.0/24", 0, 0, 500, 20000), ("fd00:1:2::/48", 2, 96, 0, 0)]
+    assert [entry[0] for entry in vectors] == ["syn", "icmp"]
+    packet = stopped[0].packet
+    for dimension in tops:
+        assert holds(
+            Match.model_validate(match_for(dimension, value_of(dimension, packet))).condition, packet, {}
+        )
