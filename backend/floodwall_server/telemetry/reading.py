@@ -7,11 +7,11 @@ import orjson
 
 from floodwall_policy.wire.report import Report, TopEntry
 
-from .series import FIELDS
-
 # A host whose latest rates are older is stale. With the live view's one-second beat, that shows within 5 s.
 STALE_SECONDS = 3.5
 _DESTINATIONS = 5
+# The vector of all the traffic of a host that sends no estimates.
+UNSAMPLED = "unsampled"
 
 
 @dataclass(slots=True)
@@ -20,12 +20,12 @@ class Reading:
     health: dict[str, float]
     vectors: list[TopEntry]
     destinations: list[TopEntry]
-    top_source_pps: int
+    # What the ten busiest sources send between them.
+    top_sources_pps: float
     # The interface that is nearest to its link speed: bits a second received, then that speed.
     link: tuple[float, int] | None
-    # Packets a second by vector, one report earlier.
-    earlier_vectors: dict[str, int]
-    earlier_stopped_pps: float
+    # One report earlier, since a single second is no attack.
+    earlier_vectors: list[TopEntry]
 
     @classmethod
     def load(cls, stored: bytes) -> Self:
@@ -41,20 +41,20 @@ class Reading:
         return cls(
             rates=rates,
             health={name: value for name, value in vars(report.health).items() if value is not None},
-            vectors=report.vectors,
+            vectors=report.vectors or _unsampled(rates),
             destinations=report.tops.get("destination", [])[:_DESTINATIONS],
-            top_source_pps=max(map(packets_of, report.tops.get("source", ())), default=0),
+            top_sources_pps=float(sum(map(packets_of, report.tops.get("source", ())))),
             link=link,
-            earlier_vectors={entry[0]: packets_of(entry) for entry in earlier.vectors} if earlier else {},
-            earlier_stopped_pps=earlier.stopped_pps if earlier else 0,
+            earlier_vectors=earlier.vectors if earlier else [],
         )
 
-    @property
-    def stopped_pps(self) -> float:
-        return self.rate("dropped_pps") + self.rate("answered_pps")
 
-    def rate(self, name: str) -> float:
-        return self.rates[FIELDS.index(name)]
+def _unsampled(rates: list[float]) -> list[TopEntry]:
+    """Without samples, the counters still tell how much is stopped."""
+    _, _, passed, passed_bits, dropped, dropped_bits, answered, answered_bits = rates[:8]
+    amounts = (passed, passed_bits / 8, dropped + answered, (dropped_bits + answered_bits) / 8)
+    a, b, c, d = (int(min(amount, 2**62)) for amount in amounts)
+    return [(UNSAMPLED, a, b, c, d)]
 
 
 def packets_of(entry: TopEntry) -> int:

@@ -1,0 +1,115 @@
+"""Temporary rules, which the server keeps in policies of its own for as long as they are of use."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from hashlib import sha256
+from typing import Literal
+
+import orjson
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from floodwall_policy.model import Rule
+from floodwall_policy.values import parse_duration
+
+from ..auth.access import SYSTEM, Actor
+from ..core.database import now
+from ..core.jobs import once_every
+from ..core.runtime import Runtime
+from ..hosts.tables import Host
+from ..policies.queries import SERVER_PREFIX, SERVER_PRIORITY, current_documents
+from ..policies.service import SavedPolicy, edit_policy
+from ..policies.tables import Document
+from ..telemetry.readings import among
+from ..telemetry.scope import Scope
+from ..telemetry.tables import RuleTotal
+from .findings import listed
+from .settings import MITIGATION
+
+Mode = Literal["observe", "enforce"]
+
+_INCIDENT, _TEMPORARY = f"{SERVER_PREFIX}incident-", f"{SERVER_PREFIX}temporary"
+# An expiry is set this much further than it need be, so that a long attack makes few revisions.
+_SLACK = 7 / 6
+_EVERY_SECONDS = 2
+
+
+def incident_policy(incident_id: int, host_id: int | None = None) -> str:
+    """The policy for an incident's hosts, or the one for what was done automatically on one of them."""
+    return f"{_INCIDENT}{incident_id}" + (f"-host-{host_id}" if host_id else "")
+
+
+def temporary_policy(selector: dict[str, str]) -> str:
+    digest = sha256(orjson.dumps(Scope.of(selector).labels)).hexdigest()
+    return f"{_TEMPORARY}-{digest[:10]}" if selector else _TEMPORARY
+
+
+async def common_labels(session: AsyncSession, host_ids: Collection[int]) -> dict[str, str] | None:
+    """The narrowest selector that reaches all these hosts. None when every one has been deleted."""
+    hosts = list(await session.scalars(select(Host).where(among(Host.id.expression, host_ids))))
+    return dict(set.intersection(*(set(host.all_labels.items()) for host in hosts))) if hosts else None
+
+
+async def _idle_time(session: AsyncSession) -> timedelta:
+    return timedelta(seconds=parse_duration((await MITIGATION.get(session)).expire_when_idle))
+
+
+def _spelled(time: datetime) -> str:
+    return f"{time + timedelta(seconds=0.999):%Y-%m-%dT%H:%M:%SZ}"
+
+
+async def apply_rules(
+    session: AsyncSession, actor: Actor, name: str, hosts: dict[str, str], rules: Sequence[Rule], mode: Mode
+) -> SavedPolicy:
+    """Add rules to one of these policies. A rule takes over its namesake's place and counters."""
+    expires = _spelled(now() + await _idle_time(session) * _SLACK)
+    new = {rule.name: rule.document() | {"mode": mode, "expires": expires} for rule in rules}
+
+    def change(document: Document | None) -> Document:
+        document = document or {
+            "version": 1,
+            "name": name,
+            "description": "Temporary rules. Each expires once it has been idle for a while.",
+            "priority": SERVER_PRIORITY,
+            "rules": [],
+        }
+        kept = {rule["name"]: rule for rule in document["rules"]}
+        return document | {"hosts": hosts, "rules": list((kept | new).values())}
+
+    saved = await edit_policy(session, actor, name, change, message=f"{mode.title()} {listed(list(new), 6)}")
+    assert saved
+    return saved
+
+
+def _renewed(document: Document | None, busy_at: dict[str, float], idle: timedelta) -> Document | None:
+    """The document with its busy rules' expiry moved on, or None once every rule has expired."""
+    if document is None:
+        return None
+    rules, alive = [], False
+    for rule in document["rules"]:
+        expires = datetime.fromisoformat(rule["expires"]) if "expires" in rule else None
+        if expires and rule["name"] in busy_at:
+            busy = datetime.fromtimestamp(max(busy_at[rule["name"]], 0), UTC)
+            if busy < expires < busy + idle:
+                expires = busy + idle * _SLACK
+                rule = rule | {"expires": _spelled(expires)}
+        alive |= expires is None or expires > now()
+        rules.append(rule)
+    return document | {"rules": rules} if alive else None
+
+
+async def extend_expiries(session: AsyncSession) -> None:
+    for document in await current_documents(session, _INCIDENT) + await current_documents(
+        session, _TEMPORARY
+    ):
+        used = select(RuleTotal.name, RuleTotal.busy_at).filter_by(policy=document["name"])
+        busy_at = {name: time for name, time in await session.execute(used) if time}
+        renew = partial(_renewed, busy_at=busy_at, idle=await _idle_time(session))
+        if (renewed := renew(document)) != document:
+            message = "Extend the expiry of rules in use" if renewed else "Every rule has expired"
+            await edit_policy(session, SYSTEM, document["name"], renew, message=message)
+
+
+async def keep_rules_while_used(runtime: Runtime) -> None:
+    await once_every(runtime, "extend expiries", _EVERY_SECONDS, extend_expiries)

@@ -1,0 +1,81 @@
+"""When traffic is an attack, and what the server may then do by itself."""
+
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from floodwall_policy.values import Labels, parse_duration
+
+from ..core.schemas import Duration, Input
+from ..settings.store import Setting
+
+PerSecond = Annotated[int, Field(ge=1, le=10**13)]
+
+
+def _not_fleeting(duration: str) -> str:
+    if not 5 <= parse_duration(duration) <= 30 * 86400:
+        raise ValueError("give a duration from 5s to 30d")
+    return duration
+
+
+Wait = Annotated[Duration, AfterValidator(_not_fleeting)]
+
+
+class Thresholds(Input):
+    """They hold for each kind of traffic, on each host."""
+
+    pps: PerSecond = 10_000
+    bps: PerSecond = 500_000_000
+    baseline_factor: Annotated[float, Field(ge=1.5, le=1000)] | None = Field(
+        default=5,
+        description="Once a host's usual traffic is known, its threshold is this many times that, "
+        "but at least a fifth of `pps` or `bps`. With null, `pps` and `bps` are fixed.",
+    )
+    link_bps: PerSecond | None = Field(
+        default=None, description="The link's capacity, where it is less than the interface says."
+    )
+
+
+class LabelThresholds(Thresholds):
+    hosts: Labels = Field(examples=[{"role": "dns"}])
+
+
+class DetectionSettings(Input):
+    default: Thresholds = Thresholds()
+    by_label: list[LabelThresholds] = Field(
+        default=[], max_length=100, description="A host takes the first entry whose labels it carries."
+    )
+    close_after: Wait = Field(default="5m", description="The calm that ends an incident.")
+
+    def thresholds_of(self, labels: dict[str, str]) -> Thresholds:
+        return first_selecting(self.by_label, labels) or self.default
+
+
+class Automatic(Input):
+    hosts: Labels = Field(examples=[{"role": "web"}])
+    mode: Literal["observe", "enforce"] = "enforce"
+    max_harm: float = Field(
+        default=0.001, ge=0, le=0.5, description="The share of sampled normal traffic that rules may drop."
+    )
+
+
+class MitigationSettings(Input):
+    expire_when_idle: Wait = Field(
+        default="1h", description="How long an incident's rule outlasts its last use."
+    )
+    automatic: list[Automatic] = Field(
+        default=[],
+        max_length=100,
+        description="The hosts on which the server applies suggested rules by itself.",
+    )
+
+
+Selecting = TypeVar("Selecting", LabelThresholds, Automatic)
+
+
+def first_selecting(entries: list[Selecting], labels: dict[str, str]) -> Selecting | None:
+    return next((entry for entry in entries if entry.hosts.items() <= labels.items()), None)
+
+
+DETECTION = Setting("detection", DetectionSettings)
+MITIGATION = Setting("mitigation", MitigationSettings)

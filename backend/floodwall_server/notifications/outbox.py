@@ -1,0 +1,57 @@
+"""Notices are queued in the transaction that causes them, so none is lost and none delays it."""
+
+import asyncio
+from datetime import timedelta
+
+from sqlalchemy import delete, func, insert, literal, select, update
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from ..core.database import now
+from ..core.jobs import once_every
+from ..core.runtime import Runtime
+from ..outbound import OUTBOUND
+from .sending import Notice, send
+from .tables import Channel, Delivery
+
+# The waits double from two seconds, so a notice is given up after about an hour.
+_MOST_ATTEMPTS = 12
+
+
+async def announce(session: AsyncSession, notice: Notice) -> None:
+    for_each_channel = select(Channel.name, *map(literal, notice))
+    await session.execute(insert(Delivery).from_select(["channel", *Notice._fields], for_each_channel))
+
+
+async def note_outcome(session: AsyncSession, channel: str, error: str | None) -> None:
+    await session.execute(update(Channel).filter_by(name=channel).values(tried_at=now(), error=error))
+
+
+async def deliver(session: AsyncSession) -> None:
+    """Only each channel's oldest notice is tried, so that an incident never ends before it starts."""
+    oldest = select(func.min(Delivery.id)).group_by(Delivery.channel)
+    query = (
+        select(Delivery, Channel.url)
+        .join(Channel)
+        .where(Delivery.id.in_(oldest), Delivery.due_at <= func.now())
+    )
+    if not (due := (await session.execute(query)).all()):
+        return
+    allowed = (await OUTBOUND.get(session)).allowed_networks
+    errors = await asyncio.gather(
+        *(asyncio.to_thread(send, url, Notice(row.title, row.body, row.kind), allowed) for row, url in due)
+    )
+    # These are statements, not changes to the objects, since a channel may have been deleted meanwhile.
+    for (row, _), error in zip(due, errors, strict=True):
+        await note_outcome(session, row.channel, error)
+        attempts = row.attempts + 1
+        if error and attempts < _MOST_ATTEMPTS:
+            later = now() + timedelta(seconds=2**attempts)
+            await session.execute(
+                update(Delivery).filter_by(id=row.id).values(attempts=attempts, due_at=later)
+            )
+        else:
+            await session.execute(delete(Delivery).filter_by(id=row.id))
+
+
+async def deliver_notices(runtime: Runtime) -> None:
+    await once_every(runtime, "notifications", 1, deliver)

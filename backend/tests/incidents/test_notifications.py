@@ -1,0 +1,88 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from server_support.replica import wait_for
+from traffic_support.attacks import VICTIM, SampledHost, while_reporting
+
+from floodwall_server.notifications.sending import Notice, send
+
+
+class Hook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status = self.server.answers.pop(0) if self.server.answers else 200
+        if status == 200:
+            self.server.received.append(body)
+        self.send_response(status)
+        self.send_header("Location", self.server.redirect)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    """Starts a webhook on a loopback address."""
+    monkeypatch.setenv("no_proxy", "*")
+    started = []
+
+    def start(address="127.0.0.1", answers=(), redirect=""):
+        hook = HTTPServer((address, 0), Hook)
+        hook.received, hook.answers, hook.redirect = [], list(answers), redirect
+        hook.url = f"json://{address}:{hook.server_port}/s3cret"
+        threading.Thread(target=hook.serve_forever, args=(0.02,), daemon=True).start()
+        started.append(hook)
+        return hook
+
+    yield start
+    for hook in started:
+        hook.shutdown()
+        hook.server_close()
+
+
+def test_the_start_and_the_end_are_each_announced_once_and_in_order(server, second_server, api, webhook):
+    hook = webhook(answers=[500])
+    api.put("/settings/outbound", json={"allowed_networks": ["127.0.0.1"]})
+    assert api.put("/settings/notifications/on-call", json={"url": hook.url}).json()["service"] == "JSON"
+    host = SampledHost(server, "web1")
+    host.receives({"syn": 50_000})
+    while_reporting([host], lambda: api.get("/incidents").json()["items"])
+    host.receives({})
+    host.beat()
+    api.post("/incidents/1/close", json={})
+    wait_for(lambda: len(hook.received) >= 2)
+    start, end = hook.received
+    assert (start["title"], start["type"]) == ("Floodwall incident 1: SYN flood on web1", "failure")
+    assert "50 kpps" in start["message"]
+    assert VICTIM in start["message"]
+    assert end["title"] == "Floodwall incident 1 has ended: SYN flood on web1"
+
+
+def test_a_channel_is_checked_when_saved_and_when_used_and_its_secret_stays_in(api, webhook):
+    hook, path = webhook(answers=[200, 403]), "/settings/notifications/chat"
+    assert "allowed_networks" in api.put(path, json={"url": hook.url}).json()["detail"]
+    assert "no service" in api.put(path, json={"url": "nonsense"}).json()["detail"]
+    api.put("/settings/outbound", json={"allowed_networks": ["127.0.0.1"]})
+    api.put(path, json={"url": hook.url})
+    assert api.post(f"{path}/test").json()["error"] is None
+    assert "403" in api.post(f"{path}/test").json()["error"]
+    assert "s3cret" not in api.get("/settings/notifications").text + api.get("/audit").text
+
+    api.put("/settings/outbound", json={})
+    assert "allowed_networks" in api.post(f"{path}/test").json()["error"]
+    assert len(hook.received) == 1
+    assert api.delete(path).status_code == 204
+    assert api.post(f"{path}/test").status_code == 404
+
+
+def test_a_redirect_cannot_lead_to_an_address_that_is_not_allowed(webhook):
+    inner = webhook("127.0.0.2")
+    outer = webhook(answers=[307, 307], redirect=f"http://127.0.0.2:{inner.server_port}/")
+    notice = Notice("title", "body", "info")
+    assert "127.0.0.2 is a loopback" in send(outer.url, notice, ["127.0.0.1"])
+    assert inner.received == []
+    assert send(outer.url, notice, ["127.0.0.0/30"]) is None
+    assert len(inner.received) == 1
