@@ -3,6 +3,9 @@
 A shape is the address and port fields that a rule is looked up by. A run of rules becomes one verdict map for
 each shape, which leads to the rules that hold the packet's key. The first match in the policy must win,
 whichever map has it, so a rule first asks the maps behind its own whether one of their rules precedes it.
+
+nftables can compare what a map gives only after storing it in the packet, here as its priority. That harms no
+packet, since a run with several maps has no pass rule: one that has an answer is about to be dropped.
 """
 
 from bisect import insort
@@ -20,7 +23,7 @@ from floodwall_policy.ranges import Range, Ranges, size
 from ...kernel.nftables import Json
 from .conditions import field_of
 from .ruleset import Ruleset
-from .syntax import ADDRESS_TYPES, RETURN, Line, joined, jump, match, spell
+from .syntax import ADDRESS_TYPES, RETURN, Line, assign, joined, jump, match, meta, spell
 
 Shape = tuple[str, ...]
 # One range for each field of a shape.
@@ -51,6 +54,10 @@ class _Entry:
     rendered: Rendered
 
 
+def _passes(step: Step) -> bool:
+    return step.rule.action == "pass" and step.rule.decides
+
+
 @dataclass
 class _Run:
     """Consecutive rules. An entry's rank is its position."""
@@ -59,13 +66,17 @@ class _Run:
     ranks: dict[Shape, list[int]] = field(default_factory=dict)
     # Maps before this one take no more rules, since a rule that they would overtake may let packets walk on.
     first_open: int = 0
+    passes: bool = False
 
-    def takes(self, shape: Shape) -> bool:
+    def takes(self, shape: Shape, step: Step) -> bool:
+        if self.passes or _passes(step):
+            return self.ranks.keys() <= {shape}
         return shape not in self.ranks or list(self.ranks).index(shape) >= self.first_open
 
     def add(self, shape: Shape, entry: _Entry) -> None:
         self.ranks.setdefault(shape, []).append(len(self.entries))
         self.entries.append(entry)
+        self.passes |= _passes(entry.step)
         if not entry.rendered.final:
             self.first_open = list(self.ranks).index(shape)
 
@@ -83,7 +94,7 @@ class Index:
         run = _Run()
         for step, found, shape in zip(steps, values, shapes, strict=True):
             indexed = shape and popularity[shape] >= _RULES_WORTH_A_MAP
-            if not (indexed and run.takes(shape)):
+            if not (indexed and run.takes(shape, step)):
                 lines += self._finish(run)
                 run = _Run()
             if indexed:
@@ -119,14 +130,15 @@ class Index:
             }
             overtakers = (ranks[-1] for ranks in list(run.ranks.values())[:position])
             if winners and min(winners.values()) < max(overtakers, default=0):
-                # A port is the one big-endian integer type that a named map can give.
-                rivals.insert(0, (min(winners.values()), {"map": self._map(shape, "inet_service", winners)}))
+                read = assign("priority", {"map": self._map(shape, "classid", winners)})
+                rivals.insert(0, (min(winners.values()), read))
         return lines
 
     def _chain(self, run: _Run, ranks: tuple[int, ...], rivals: list[tuple[int, Json]]) -> str:
         lines: list[Line] = []
         for rank in ranks:
-            lines += [[match(rival, rank, "<"), RETURN] for lowest, rival in rivals if lowest < rank]
+            precedes = match(meta("priority"), rank, "<")
+            lines += [[read, precedes, RETURN] for lowest, read in rivals if lowest < rank]
             lines += run.entries[rank].rendered.lines
         return self._ruleset.chain("candidates", lines)
 

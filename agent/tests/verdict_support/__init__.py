@@ -1,0 +1,1 @@
+"""Helpers for the tests that hold every layer to the reference matcher."""
