@@ -11,7 +11,7 @@ HEADERS := $(shell find . $(SOURCE_DIR) -name '*.h')
 all: $(SOURCES:$(SOURCE_DIR)/%.bpf.c=$(OBJECT_DIR)/%.o)
 
 # The rename keeps a running agent from reading half an object.
-$(OBJECT_DIR)/%.o: $(SOURCE_DIR)/%.bpf.c $(HEADERS)
+$(OBJECT_DIR)/%.o: $(SOURCE_DIR)/%.bpf.c $(SOURCES) $(HEADERS)
 	@mkdir -p $(OBJECT_DIR)
 	$(CLANG) $(CFLAGS) -c $< -o $@.$$$$ && llvm-strip -g $@.$$$$ && mv $@.$$$$ $@
 

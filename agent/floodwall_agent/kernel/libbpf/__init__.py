@@ -4,11 +4,12 @@ Handles close with `close`, as context managers, or when they are collected. Hoo
 network namespace, and what is attached to them outlives the process with no help from bpffs.
 """
 
-from .hooks import TcHook, XdpHook
 from .library import BpfError, possible_cpus
 from .maps import Map, MapShape, MapType, RingReader
 from .objects import LoadedObject, load_object, object_path
 from .programs import Program, RunResult
+from .tc import TcHook
+from .xdp import XdpHook
 
 __all__ = [
     "BpfError",

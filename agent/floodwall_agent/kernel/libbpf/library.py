@@ -20,6 +20,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bpf_map__set_max_entries": (_INT, _POINTER, _U32),
     "bpf_map_create": (_INT, _INT, _TEXT, _U32, _U32, _U32, _POINTER),
     "bpf_map_delete_elem": (_INT, _INT, _POINTER),
+    "bpf_map_freeze": (_INT, _INT),
     "bpf_map_get_fd_by_id": (_INT, _U32),
     "bpf_map_get_next_key": (_INT, _INT, _POINTER, _POINTER),
     "bpf_map_lookup_batch": (_INT, _INT, *[_POINTER] * 6),
@@ -43,6 +44,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bpf_tc_attach": (_INT, _POINTER, _POINTER),
     "bpf_tc_detach": (_INT, _POINTER, _POINTER),
     "bpf_tc_hook_create": (_INT, _POINTER),
+    "bpf_tc_hook_destroy": (_INT, _POINTER),
     "bpf_tc_query": (_INT, _POINTER, _POINTER),
     "bpf_xdp_attach": (_INT, _INT, _INT, _U32, _POINTER),
     "bpf_xdp_query": (_INT, _INT, _INT, _POINTER),
@@ -65,10 +67,9 @@ _libc.vsnprintf.argtypes = (_POINTER, _SIZE, _POINTER, _POINTER)
 class BpfError(Exception):
     """libbpf or the kernel refused. `log` has all that libbpf printed, such as the verifier's log."""
 
-    def __init__(self, message: str, code: int = 0, log: str = "") -> None:
-        super().__init__(message)
-        self.errno = code
-        self.log = log
+    def __init__(self, doing: str, reason: str, code: int, log: str = "") -> None:
+        super().__init__(f"cannot {doing}: {reason}")
+        self.reason, self.errno, self.log = reason, code, log
 
 
 @c.CFUNCTYPE(_INT, _INT, _POINTER, _POINTER)  # type: ignore[untyped-decorator]
@@ -89,7 +90,7 @@ def library() -> c.CDLL:
             function = getattr(loaded, name)
             function.restype, function.argtypes = result, arguments
     except (OSError, AttributeError) as error:
-        raise BpfError(f"libbpf 1.1 or later is needed (Debian: libbpf1): {error}", errno.ENOSYS) from None
+        raise BpfError("use BPF", f"install libbpf 1.1 or later ({error})", errno.ENOSYS) from None
     loaded.libbpf_set_print(_keep_warning)
     return loaded
 
@@ -101,7 +102,7 @@ def call(doing: str, function: str, *arguments: object) -> int:
     if result is not None and result >= 0:
         return result
     code = c.get_errno() if result is None else -result
-    raise BpfError(f"cannot {doing}: {_reason(code, _thread.log)}", code, _thread.log)
+    raise BpfError(doing, _reason(code, _thread.log), code, _thread.log)
 
 
 def call_if_present(doing: str, function: str, *arguments: object) -> int | None:

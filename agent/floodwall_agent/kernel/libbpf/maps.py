@@ -111,6 +111,10 @@ class Map(Handle):
         """The values of an array that was made with MMAPABLE, shared with the kernel."""
         return mmap.mmap(self.fd, self._padded_size * self.shape.max_entries)
 
+    def freeze(self) -> None:
+        """From now on, no process can write to it."""
+        call(f"freeze {self.name}", "bpf_map_freeze", self.fd)
+
     def _key(self, key: Key) -> bytes:
         return self._sized(key, self.shape.key_size)
 

@@ -1,0 +1,142 @@
+"""Turns a layer's program into a ruleset and its pool. Nothing here touches the kernel."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from floodwall_policy.addresses import FAMILIES, AddressSet, Family
+from floodwall_policy.condition import Condition
+from floodwall_policy.ranges import Ranges, singles
+from floodwall_policy.walk import WalkRule
+
+from ..base import LayerError, Program
+from .indexes import IndexWriter
+from .layout import LINE_BYTES, MAX_LISTS, MAX_RULES, Effect, Field, Rule, Ruleset, Settings, as_lines
+from .matches import CompiledMatch, compile_match, payload_word
+from .sets import RangeSet
+from .settings import effects_of, limit_settings
+
+_Match = tuple[Condition, Condition | None]
+_ByFamily = tuple[CompiledMatch | None, ...]
+
+
+class Compiled(NamedTuple):
+    """The stores' places are still to be filled in. `lists` are the names in the ruleset's order."""
+
+    ruleset: Ruleset
+    pool: bytes
+    lists: tuple[str, ...]
+
+
+class _Pool:
+    def __init__(self) -> None:
+        # Line 0 stands for nothing.
+        self.data = bytearray(LINE_BYTES)
+        self._places: dict[bytes, int] = {b"": 0}
+
+    def add(self, lines: bytes) -> int:
+        place = self._places.get(lines)
+        if place is None:
+            place = self._places[lines] = len(self.data) // LINE_BYTES
+            self.data += lines
+        return place
+
+    def add_addresses(self, addresses: AddressSet, family: Family) -> int:
+        ranges = addresses.ranges(family)
+        return self.add(bytes(RangeSet.of(ranges, wide=family == 6))) if ranges else 0
+
+
+def check_supported(program: Program) -> None:
+    if len(program.steps) > MAX_RULES:
+        raise LayerError(f"at most {MAX_RULES} rules and failsafes fit in BPF, not {len(program.steps)}")
+    for rule in (step.rule for step in program.steps if not step.rule.observe):
+        if rule.action == "notrack":
+            raise LayerError(f"{rule.key}: notrack needs an nftables layer")
+        if rule.action == "syn_cookie" and rule.key not in program.cookies:
+            raise LayerError(f"{rule.key}: no cookie engine was set up")
+
+
+class Compiler:
+    """Remembers the last program's matches, so that an edit compiles only the rules that it changes."""
+
+    def __init__(self, mtu: int) -> None:
+        self._mtu = mtu
+        self._lists: tuple[str, ...] = ()
+        self._matches: dict[_Match, _ByFamily] = {}
+
+    def compile(self, program: Program, slots: Mapping[str, int]) -> Compiled:
+        rules = [step.rule for step in program.steps]
+        matches = self._compile_matches(rules, program)
+        ruleset, pool = Ruleset(samples_passed=program.front, list_count=len(self._lists)), _Pool()
+        # Settings come first in the pool, since a rule has only 16 bits to name them with.
+        columns = {
+            "effects": (effects := [effects_of(step) for step in program.steps]),
+            "settings": [
+                pool.add(self._settings(*pair, program)) for pair in zip(rules, effects, strict=True)
+            ],
+            "slot": [slots[rule.key] for rule in rules],
+        }
+        _note_needs(ruleset, rules)
+        signatures = _choose_signature(ruleset, rules)
+        for side, family in enumerate(FAMILIES):
+            own = {number: match for number, both in enumerate(matches) if (match := both[side])}
+            lines = np.frombuffer(ruleset.rules[side], np.dtype(Rule))[: len(own)]
+            lines[:] = np.frombuffer(b"".join(match.line for match in own.values()), lines.dtype)
+            lines["checks"] = [pool.add(match.checks) for match in own.values()]
+            for name, column in columns.items():
+                lines[name] = np.array(column)[list(own)]
+            bounds = [
+                match.bounds | signatures[n] if n in signatures else match.bounds for n, match in own.items()
+            ]
+            IndexWriter(ruleset, side).write([match.kinds for match in own.values()], bounds)
+            for entry, name in zip(ruleset.lists[side], self._lists, strict=False):
+                entry.added = pool.add_addresses(program.lists[name].added, family)
+                entry.removed = pool.add_addresses(program.lists[name].removed, family)
+        return Compiled(ruleset, bytes(pool.data), self._lists)
+
+    def _compile_matches(self, rules: Sequence[WalkRule], program: Program) -> list[_ByFamily]:
+        lists = tuple(sorted({name for rule in rules for name in rule.lists}))
+        if len(lists) > MAX_LISTS:
+            raise LayerError(f"at most {MAX_LISTS} lists fit in BPF, not {len(lists)}")
+        for name in lists:
+            if name not in program.lists:
+                raise LayerError(f"the list @{name} is missing")
+        known = self._matches if lists == self._lists else {}
+        self._lists, self._matches = lists, {}
+        found = []
+        for rule in rules:
+            match = (rule.condition, rule.exception)
+            both = known.get(match) or tuple(compile_match(*match, family, lists) for family in FAMILIES)
+            self._matches[match] = both
+            found.append(both)
+        return found
+
+    def _settings(self, rule: WalkRule, effects: int, program: Program) -> bytes:
+        if rule.rate:
+            return as_lines(limit_settings(rule.key, rule.rate, self._mtu))
+        if effects & Effect.COOKIE:
+            return as_lines(Settings(cookie_tag=program.cookies[rule.key].tag))
+        return b""
+
+
+def _note_needs(ruleset: Ruleset, rules: Sequence[WalkRule]) -> None:
+    conditions = [rule.condition for rule in rules] + [rule.exception for rule in rules if rule.exception]
+    ruleset.reads_mss = any(condition.tcp_mss for condition in conditions)
+    ends = (test.offset + len(test.value) for condition in conditions for test in condition.payload or ())
+    ruleset.payload_bytes = max(ends, default=0)
+
+
+def _choose_signature(ruleset: Ruleset, rules: Sequence[WalkRule]) -> dict[int, dict[Field, Ranges]]:
+    """Make a field of the payload bits that most rules test, and give its values for each such rule."""
+    tests = {number: rule.condition.payload for number, rule in enumerate(rules) if rule.condition.payload}
+    shapes = Counter((test.offset, payload_word(test.mask)) for found in tests.values() for test in found)
+    if not shapes:
+        return {}
+    offset, mask = ruleset.signature_offset, ruleset.signature_mask = shapes.most_common(1)[0][0]
+    return {
+        number: {Field.SIGNATURE: singles(*(payload_word(test.value) & mask for test in found))}
+        for number, found in tests.items()
+        if all(test.offset == offset and payload_word(test.mask) & mask == mask for test in found)
+    }

@@ -1,0 +1,109 @@
+"""Writes the hash tables, and the route of each kind of packet through them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from floodwall_policy.ranges import Ranges
+
+from .filing import Filer, Filing, Numbers
+from .layout import KINDS, MAX_CELLS, MAX_INDEXES, MAX_LINKS, RULE_WORDS, Field, Index, Link, Ruleset
+
+# Checking this many rules costs no more than looking in a table.
+_CHEAPER_TO_CHECK = 2
+_FEW_ENOUGH = 4
+# Cells for each one in use, so that most packets find an empty one.
+_SPARSENESS = 16
+_FEWEST_CELLS = 32
+
+
+class IndexWriter:
+    """Fills one family's half of a ruleset's cells and links."""
+
+    def __init__(self, ruleset: Ruleset, side: int) -> None:
+        self._routes = ruleset.routes[side]
+        self._cells = np.frombuffer(ruleset.cells, np.uint16)
+        self._links = np.frombuffer(ruleset.links, np.dtype(Link))
+        self._free_cells = range(side * MAX_CELLS // 2, (side + 1) * MAX_CELLS // 2)
+        self._free_links = range(side * MAX_LINKS // 2 + 1, (side + 1) * MAX_LINKS // 2)
+
+    def write(self, kinds: Sequence[int], bounds: Sequence[Mapping[Field, Ranges]]) -> None:
+        admits = (np.array(kinds, np.intp)[:, None] >> np.arange(KINDS) & 1).astype(bool)
+        # For each kind, the rules that every packet of it must be checked against.
+        checked = admits.copy()
+        rules = np.arange(len(kinds))
+        self._lone_links = self._add_links(rules, rules)
+        filer = Filer(bounds)
+        for tables_left in range(MAX_INDEXES, 0, -1):
+            if admits[filer.unfiled].sum(axis=0).max() <= _FEW_ENOUGH:
+                break
+            filing = filer.best(tables_left)
+            if filing is None or (filing := self._trimmed(filing)) is None:
+                break
+            filer.unfiled[filing.members] = False
+            users = np.flatnonzero(admits[filing.members].sum(axis=0) > _CHEAPER_TO_CHECK)
+            if len(users):
+                self._add_table(filing, users)
+                checked[np.ix_(filing.members, users)] = False
+        self._add_unfiled(checked)
+
+    def _trimmed(self, filing: Filing) -> Filing | None:
+        """As many of its rules as there is room for."""
+        room = len(self._free_links) - KINDS * RULE_WORDS
+        while len(filing.rules) and len(self._free_cells) >= _FEWEST_CELLS:
+            if len(filing.rules) <= room:
+                return filing
+            cells, rules = self._entries(filing, self._bits_for(filing))
+            if len(np.unique((cells * RULE_WORDS + rules // 64)[_is_shared(cells)])) <= room:
+                return filing
+            filing = filing.keeping(filing.members[: len(filing.members) // 2])
+        return None
+
+    def _bits_for(self, filing: Filing) -> int:
+        wanted = max(len(np.unique(filing.hashes)) * _SPARSENESS, _FEWEST_CELLS)
+        return min(wanted, len(self._free_cells) // 2).bit_length() - 1
+
+    @staticmethod
+    def _entries(filing: Filing, bits: int) -> tuple[Numbers, Numbers]:
+        """Cells and their rules, sorted."""
+        cells = (filing.hashes >> np.uint64(64 - bits)).astype(np.intp)
+        order = np.argsort(cells, kind="stable")
+        return cells[order], filing.rules[order]
+
+    def _add_table(self, filing: Filing, kinds: Numbers) -> None:
+        bits = self._bits_for(filing)
+        first, self._free_cells = self._free_cells.start, self._free_cells[1 << bits :]
+        cells, rules = self._entries(filing, bits)
+        shared = _is_shared(cells)
+        self._cells[first + cells[~shared]] = self._lone_links[rules[~shared]]
+        self._cells[first + np.unique(cells[shared])] = self._add_links(cells[shared], rules[shared])
+        fields, shifts = zip(*filing.key, strict=True)
+        for route in (self._routes[kind] for kind in kinds):
+            route.indexes[route.index_count] = Index(fields, shifts, 64 - bits, first)
+            route.index_count += 1
+
+    def _add_unfiled(self, checked: NDArray[np.bool_]) -> None:
+        for route, first_word in zip(self._routes, checked[:64].T, strict=True):
+            route.first_word = int.from_bytes(np.packbits(first_word, bitorder="little").tobytes(), "little")
+        kinds, rules = np.nonzero(checked[64:].T)
+        for kind, chain in zip(np.unique(kinds), self._add_links(kinds, rules + 64), strict=True):
+            self._routes[kind].chain = chain
+
+    def _add_links(self, chains: Numbers, rules: Numbers) -> Numbers:
+        """Write a chain for each run of equal `chains`, with its rules in order. Gives their first links."""
+        if not len(rules):
+            return rules
+        starts = np.flatnonzero(np.diff(chains * RULE_WORDS + rules // 64, prepend=-1))
+        numbers = self._free_links.start + np.arange(len(starts))
+        self._free_links = self._free_links[len(starts) :]
+        leads = np.diff(chains[starts], prepend=-1) != 0
+        bits = np.uint64(1) << (rules % 64).astype(np.uint64)
+        self._links["rules"][numbers] = np.bitwise_or.reduceat(bits, starts)
+        self._links["word"][numbers] = rules[starts] // 64
+        self._links["next"][numbers[:-1]] = np.where(leads[1:], 0, numbers[1:])
+        return numbers[leads]
+
+
+def _is_shared(cells: Numbers) -> NDArray[np.bool_]:
+    return np.bincount(cells)[cells] > 1

@@ -1,0 +1,196 @@
+"""What the XDP and tc layers share, which is all but the hook."""
+
+import errno
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from floodwall_policy.model import LayerName
+from floodwall_policy.plan import LayerFinding
+
+from ...kernel import libbpf
+from ..base import FrameSample, Interface, LayerCounts, LayerError, Program
+from .classifier import Classifier
+from .compiler import Compiler, check_supported
+from .counters import slots_of
+from .rulesets import Generation
+
+
+@contextmanager
+def _as_layer_errors() -> Iterator[None]:
+    try:
+        yield
+    except (libbpf.BpfError, OSError) as error:
+        raise LayerError(str(error)) from error
+
+
+class BpfLayer(ABC):
+    name: LayerName
+    _hook: libbpf.XdpHook | libbpf.TcHook
+
+    def __init__(self, interface: Interface) -> None:
+        self.interface = interface
+        self._compiler = Compiler(interface.mtu)
+        # Kept when someone detaches it, so that a repair carries on with its counters.
+        self._classifier: Classifier | None = None
+        self._committed: Generation | None = None
+
+    @property
+    def _program_name(self) -> str:
+        return f"floodwall_{self.name}"
+
+    def _obstacle(self) -> str | None:
+        """Why the hook cannot be had, where that is known without trying."""
+        return None
+
+    @abstractmethod
+    def _refusal(self, error: libbpf.BpfError) -> str: ...
+
+    def _no_vlan(self) -> str | None:
+        return None
+
+    def _overtaken(self) -> str | None:
+        """What now sees packets before Floodwall's program does."""
+        return None
+
+    def _own_programs(self) -> list[libbpf.Program]:
+        if not self.interface.index:
+            return []
+        try:
+            return [program for program in self._hook.programs() if program.name == self._program_name]
+        except libbpf.BpfError as error:
+            if error.errno != errno.ENODEV:
+                raise
+            return []
+
+    def _attached(self) -> Classifier | None:
+        """The classifier on the hook, whichever process put it there."""
+        for program in self._own_programs()[:1]:
+            if self._classifier is None or self._classifier.program.id != program.id:
+                self._classifier = Classifier(program)
+            return self._classifier
+        return None
+
+    @_as_layer_errors()
+    def probe(self) -> LayerFinding:
+        if not self.installed():
+            if obstacle := self._obstacle():
+                return LayerFinding(unavailable=obstacle)
+            try:
+                with libbpf.load_object(libbpf.object_path("trial"), programs=[self._program_name]) as trial:
+                    self._hook.attach(trial.programs[self._program_name])
+                    self._hook.detach(trial.programs[self._program_name])
+            except libbpf.BpfError as error:
+                return LayerFinding(unavailable=self._refusal(error))
+        return LayerFinding(no_vlan=self._no_vlan())
+
+    @_as_layer_errors()
+    def prepare(self, program: Program) -> "BpfChange":
+        check_supported(program)
+        attached = self._attached()
+        earlier = classifier = self._classifier
+        cookies = next(iter(program.cookies.values()), None)
+        # The way back to the front is to attach a second copy there.
+        if classifier is None or not classifier.serves(cookies) or (attached and self._overtaken()):
+            classifier = Classifier.load(self._program_name, self.interface, cookies, earlier)
+        shares_rulesets = attached is not None and attached.is_current
+        running = classifier.rulesets.running()
+        busy = None if attached and not shares_rulesets else slots_of(running)
+        slots = classifier.counters.assign((step.rule.key for step in program.steps), busy)
+        generation = classifier.rulesets.build(self._compiler.compile(program, slots), program.lists, running)
+        return BpfChange(self, classifier, generation, attached)
+
+    def _put_on_hook(self, classifier: Classifier) -> None:
+        own = self._own_programs()
+        if not own or own[0].id != classifier.program.id:
+            replaced = own.pop(0) if own and not self._overtaken() else None
+            self._hook.attach(classifier.program, replaced)
+        self._classifier = classifier
+        for program in own:
+            if program.id != classifier.program.id:
+                self._hook.detach(program)
+
+    @_as_layer_errors()
+    def installed(self) -> bool:
+        return bool(self._own_programs())
+
+    @_as_layer_errors()
+    def drift(self) -> str | None:
+        attached = self._attached()
+        if attached is None:
+            return "its program was detached" if self._committed else None
+        if not attached.is_current:
+            if self._committed:
+                return "its program was replaced"
+            return None if attached.has_counters else "its program is only a trial, and holds no rules"
+        rulesets = attached.rulesets
+        if rulesets.in_force is None or (self._committed and not rulesets.holds(self._committed)):
+            return "its rules were changed or removed"
+        if rulesets.joined:
+            return "a change was left half made"
+        return self._overtaken()
+
+    @_as_layer_errors()
+    def counts(self) -> LayerCounts | None:
+        attached = self._attached()
+        return attached.counters.read() if attached and attached.has_counters else None
+
+    @_as_layer_errors()
+    def samples(self) -> list[FrameSample]:
+        attached = self._attached()
+        return attached.sampler.take() if attached and attached.is_current else []
+
+    @_as_layer_errors()
+    def remove(self) -> None:
+        for program in self._own_programs():
+            self._hook.detach(program)
+        self.close()
+
+    def close(self) -> None:
+        self._classifier = self._committed = None
+        self._compiler = Compiler(self.interface.mtu)
+
+
+class BpfChange:
+    def __init__(
+        self, layer: BpfLayer, classifier: Classifier, generation: Generation, old: Classifier | None
+    ) -> None:
+        self._layer, self._classifier, self._generation, self._old = layer, classifier, generation, old
+        self._rulesets = classifier.rulesets
+        self._attached_early = self._done = False
+
+    @_as_layer_errors()
+    def join(self) -> None:
+        """Another release's rules cannot run beside these, so they stay alone until the commit."""
+        if self._old is None:
+            self._attached_early = True
+            self._take_over()
+        elif self._old.is_current:
+            self._layer._put_on_hook(self._classifier)
+            self._rulesets.join(self._generation)
+
+    @_as_layer_errors()
+    def commit(self) -> None:
+        self._take_over()
+        self._done = True
+        self._layer._committed = self._generation
+        self._rulesets.settle(self._generation)
+
+    def _take_over(self) -> None:
+        if self._old and self._old.is_current:
+            # The rulesets are shared, and the new one may need the new program's cookie engine.
+            self._layer._put_on_hook(self._classifier)
+            self._rulesets.switch(self._generation)
+        else:
+            self._rulesets.switch(self._generation)
+            self._layer._put_on_hook(self._classifier)
+
+    @_as_layer_errors()
+    def discard(self) -> None:
+        if self._done:
+            return
+        self._done = True
+        if self._attached_early:
+            for program in self._layer._own_programs():
+                self._layer._hook.detach(program)
+        self._rulesets.settle()

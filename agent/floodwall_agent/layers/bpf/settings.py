@@ -1,0 +1,43 @@
+"""What a rule does to the packets that it matches."""
+
+from hashlib import blake2b
+
+from floodwall_policy.model import Rate
+from floodwall_policy.plan import Step
+
+from .layout import BYTE_COST_BITS, TICK_BITS, Effect, Settings
+
+_TICKS_PER_SECOND = 10**9 << TICK_BITS
+# Nine years, which leaves the clock room. A bucket that would take longer to fill does so in this time.
+_DEEPEST = 1 << 62
+_ENFORCED = {"pass": Effect.PASS, "drop": Effect.DROP, "rate_limit": Effect.DROP, "syn_cookie": Effect.COOKIE}
+
+
+def effects_of(step: Step) -> int:
+    rule = step.rule
+    effects: int = _ENFORCED.get(rule.action, 0)
+    if rule.observe:
+        effects = Effect.WOULD_DROP if effects == Effect.DROP else 0
+    if rule.rate:
+        effects |= Effect.LIMIT
+    if step.counted:
+        effects |= Effect.COUNT_FAILSAFE if rule.failsafe else Effect.COUNT
+    return effects
+
+
+def limit_settings(key: str, rate: Rate, mtu: int) -> Settings:
+    size = rate.bucket(mtu)
+    settings = Settings(
+        source_mask=(-1 << 32 - rate.prefix.ipv4, -1 << 64 - rate.prefix.ipv6),
+        per_source="source" in rate.keys,
+        per_destination="destination" in rate.keys,
+        per_dst_port="dst_port" in rate.keys,
+    )
+    if rate.pps:
+        settings.packet_cost = min(round(_TICKS_PER_SECOND / rate.pps), _DEEPEST // size)
+        settings.depth = settings.packet_cost * size
+    elif rate.bps:
+        settings.byte_cost = round((_TICKS_PER_SECOND * 8 << BYTE_COST_BITS) / rate.bps)
+        settings.depth = settings.byte_cost * size >> BYTE_COST_BITS
+    settings.limit_id = int.from_bytes(blake2b(key.encode() + bytes(settings), digest_size=8).digest())
+    return settings

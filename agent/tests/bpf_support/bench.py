@@ -1,0 +1,103 @@
+"""The real layers and programs, with a list in place of the hook, judged through BPF_PROG_TEST_RUN."""
+
+from collections import Counter
+from datetime import UTC, datetime
+
+from floodwall_agent.layers.base import Interface, Program
+from floodwall_agent.layers.bpf import TcLayer, XdpLayer
+from floodwall_policy.buckets import Buckets
+from floodwall_policy.documents import validate_policy
+from floodwall_policy.matcher import judge
+from floodwall_policy.packet import parse_ethernet
+from floodwall_policy.plan import Step
+from floodwall_policy.walk import build_walk
+
+LAYERS = {"xdp": XdpLayer, "tc": TcLayer}
+# Whether each of a program's return codes drops.
+DROPS = {"xdp": {1: True, 2: False}, "tc": {2: True, -1: False}}
+
+
+def walk_of(rules):
+    """Rules as documents. Their names default to r0, r1 and so on, and their action to drop."""
+    written = [{"name": f"r{number}", "action": "drop"} | rule for number, rule in enumerate(rules)]
+    return build_walk([validate_policy({"version": 1, "name": "p", "rules": written})], datetime.now(UTC))
+
+
+def program_of(walk, lists=None, **options):
+    return Program([Step(rule) for rule in walk], lists or {}, **options)
+
+
+def dropping(*matches):
+    return program_of(walk_of({"match": match} for match in matches))
+
+
+class ListHook:
+    def __init__(self):
+        self.attached = []
+
+    def programs(self):
+        return list(self.attached)
+
+    def leader(self):
+        return None
+
+    def attach(self, program, replacing=None):
+        self.attached = [program]
+
+    def detach(self, program):
+        self.attached = []
+
+
+class Bench:
+    def __init__(self, name, hook=None):
+        self.layer = LAYERS[name](Interface("bench0", 1))
+        self.layer._hook = self.hook = hook or ListHook()
+
+    def successor(self):
+        """As a new process would find things."""
+        return Bench(self.layer.name, self.hook)
+
+    def load(self, program):
+        self.layer.prepare(program).commit()
+
+    def run(self, frame, repeat=1):
+        return self.hook.attached[0].run(frame, repeat=repeat)
+
+    def drops(self, frame, repeat=1):
+        return DROPS[self.layer.name][self.run(frame, repeat).code]
+
+    def rule(self, name):
+        return self.layer.counts().rules.get(f"p/{name}")
+
+    def _tally(self):
+        counts = self.layer.counts()
+        return Counter(
+            {
+                (key, name, unit): getattr(rule, name)[unit]
+                for key, rule in counts.rules.items()
+                for name in ("matched", "dropped", "would_drop")
+                for unit in (0, 1)
+            }
+        )
+
+    def check(self, walk, frames, lists=None):
+        """Load the rules, and hold each verdict and all the rules' counters against the reference.
+
+        Gives how many of the frames were dropped.
+        """
+        self.load(program_of(walk, lists))
+        expected, buckets, dropped = self._tally(), Buckets(), 0
+        for frame in frames:
+            packet = parse_ethernet(frame)
+            drops = packet == "malformed"
+            if not isinstance(packet, str):
+                outcome = judge(walk, packet, lists or {}, buckets.over_limit)
+                drops = outcome.verdict == "drop"
+                counted = {"matched": outcome.matched, "would_drop": outcome.would_drop}
+                for name, rules in (counted | {"dropped": [outcome.rule] * drops}).items():
+                    for rule in (rule for rule in rules if not rule.failsafe):
+                        expected.update({(rule.key, name, 0): 1, (rule.key, name, 1): packet.length})
+            assert self.drops(frame) == drops, (packet, frame.hex())
+            dropped += drops
+        assert +self._tally() == +expected
+        return dropped

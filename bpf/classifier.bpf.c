@@ -1,0 +1,108 @@
+/* The XDP and tc layers. docs/classifier.md explains the design. */
+#include <linux/pkt_cls.h>
+
+#include "classifier/parse.h"
+#include "classifier/sample.h"
+#include "classifier/walk.h"
+
+enum {
+    RULESET_IN_FORCE,
+    RULESET_JOINED
+};
+
+static __always_inline const struct ruleset *ruleset_at(__u32 place) {
+    void *holder = entry(&fw_rulesets, place);
+
+    return holder ? entry(holder, 0) : NULL;
+}
+
+#ifdef WITH_COOKIES
+static __always_inline enum verdict offer_cookie(struct frame frame, struct walk *walk,
+                                                 const struct control *control) {
+    const struct packet *packet = &walk->packet;
+    struct cookie_packet marked = {
+        .tag = walk->cookie_tag,
+        .l3_offset = packet->network_offset,
+        .l4_offset = packet->transport_offset,
+        .ip_length = packet->fields[FIELD_LENGTH],
+        .ipv6 = packet->ipv6,
+        .tcp_flags = packet->fields[FIELD_TCP_FLAGS],
+    };
+    /* An answer overwrites the frame. */
+    bool sampled = marked.tcp_flags & COOKIE_SYN && sample_draw(frame, walk, control, VERDICT_ANSWERED);
+    int result = frame.is_xdp ? cookie_xdp(frame.xdp, &marked) : cookie_tc(frame.skb, &marked);
+
+    if (result == COOKIE_PASS)
+        return VERDICT_PASSED;
+    struct rule_counts *counts = entry(&fw_counts_v1, walk->cookie_slot);
+
+    if (counts)
+        count(result == COOKIE_DROP ? &counts->dropped : &counts->answered, packet);
+    if (result == COOKIE_DROP)
+        return VERDICT_DROPPED;
+    if (sampled)
+        sample_send(walk);
+    return VERDICT_ANSWERED;
+}
+#else
+#define offer_cookie(frame, walk, control) VERDICT_PASSED
+#endif
+
+static __always_inline bool either_drops(struct walk *walk, const struct ruleset *ruleset,
+                                         const struct ruleset *joined) {
+    walk->marked = false;
+    walk->serial = 0;
+    if (__builtin_expect(!joined, 1))
+        return ruleset_drops(walk, ruleset);
+    /* Never 0, and the lowest bit is left for a limit's result. */
+    walk->serial = (walk->last_serial += 4) | 2;
+    return ruleset_drops(walk, ruleset) || ruleset_drops(walk, joined);
+}
+
+static __always_inline enum verdict judge(struct frame frame) {
+    const struct ruleset *ruleset = ruleset_at(RULESET_IN_FORCE), *joined = ruleset_at(RULESET_JOINED);
+    const struct control *control = entry(&fw_control_v1, 0);
+    struct totals *totals = entry(&fw_totals_v1, 0);
+    struct walk *walk = entry(&fw_walk, 0);
+
+    if (!ruleset || !control || !totals || !walk)
+        return VERDICT_PASSED;
+    struct needs needs = {.payload_bytes = ruleset->payload_bytes, .mss = ruleset->reads_mss};
+
+    if (joined)
+        needs = (struct needs){.payload_bytes = PAYLOAD_BYTES, .mss = true};
+    enum parsed parsed = parse(frame, &walk->packet, control->ethernet, needs);
+    enum verdict verdict = VERDICT_DROPPED;
+
+    if (parsed == PARSED_NOT_IP)
+        return VERDICT_PASSED;
+    roll_dice(walk);
+    if (parsed == PARSED_MALFORMED)
+        count(&totals->malformed, &walk->packet);
+    else if (!either_drops(walk, ruleset, joined))
+        verdict = walk->marked ? offer_cookie(frame, walk, control) : VERDICT_PASSED;
+    count(&totals->verdicts[verdict], &walk->packet);
+    if ((verdict == VERDICT_DROPPED || (verdict == VERDICT_PASSED && ruleset->samples_passed)) &&
+        sample_draw(frame, walk, control, verdict))
+        sample_send(walk);
+    return verdict;
+}
+
+SEC("xdp.frags")
+int floodwall_xdp(struct xdp_md *xdp) {
+    enum verdict verdict = judge((struct frame){.xdp = xdp, .is_xdp = true});
+
+    return verdict == VERDICT_DROPPED ? XDP_DROP : verdict == VERDICT_PASSED ? XDP_PASS : XDP_TX;
+}
+
+SEC("tc")
+int floodwall_tc(struct __sk_buff *skb) {
+    enum verdict verdict = judge((struct frame){.skb = skb});
+
+    if (verdict == VERDICT_ANSWERED)
+        return bpf_redirect(skb->ifindex, 0);
+    /* Not TC_ACT_OK, which would skip the hook's other programs. */
+    return verdict == VERDICT_DROPPED ? TC_ACT_SHOT : TC_ACT_UNSPEC;
+}
+
+char LICENSE[] SEC("license") = "GPL";

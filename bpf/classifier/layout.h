@@ -1,0 +1,266 @@
+/* What the agent and the classifier both read. floodwall_agent/layers/bpf/layout.py mirrors it. */
+#pragma once
+
+#include <linux/types.h>
+
+/* One word for the failsafes' sake, and 64 more that a word of summary bits can cover. */
+#define RULE_WORDS 65
+#define MAX_RULES (RULE_WORDS * 64)
+/* Two rulesets with no rule in common can run side by side. */
+#define MAX_SLOTS (2 * MAX_RULES)
+#define MAX_INDEXES 15
+#define MAX_CELLS (1 << 19)
+#define MAX_LINKS (1 << 16)
+#define MAX_LISTS 32
+#define MAX_STORES 128
+#define MAX_CHECKS 128
+#define INDEX_FIELDS 3
+#define RULE_RANGES 3
+#define KINDS 16
+#define LINE_BYTES 64
+#define PAYLOAD_BYTES 216
+#define SAMPLE_BYTES 128
+#define NAME_BYTES 128
+#define BUCKET_SETS (1 << 15)
+#define BUCKET_WAYS 8
+/* Limits count time in sixteenths of a nanosecond, and the cost of a byte in 256ths of those. */
+#define TICK_BITS 4
+#define BYTE_COST_BITS 8
+/* The value of a field that the packet lacks. No rule can name it. */
+#define ABSENT 0xffffffffull
+
+#define HASH_FIRST 0x9e3779b97f4a7c15ull
+#define HASH_SECOND 0xc2b2ae3d27d4eb4full
+#define HASH_THIRD 0xd6e8feb86659fd93ull
+
+/* An IPv4 address is in the low half. */
+enum field {
+    FIELD_ZERO,
+    FIELD_SRC_HIGH,
+    FIELD_SRC_LOW,
+    FIELD_DST_HIGH,
+    FIELD_DST_LOW,
+    FIELD_PROTOCOL,
+    FIELD_LENGTH,
+    FIELD_TTL,
+    FIELD_DSCP,
+    FIELD_VLAN,
+    FIELD_SRC_PORT,
+    FIELD_DST_PORT,
+    FIELD_TCP_FLAGS,
+    FIELD_TCP_MSS,
+    FIELD_ICMP_TYPE,
+    FIELD_ICMP_CODE,
+    FIELD_SIGNATURE,
+    FIELDS,
+};
+
+/* A packet's kind is its transport plus its fragment state. */
+enum kind {
+    KIND_TCP = 0,
+    KIND_UDP = 1,
+    KIND_ICMP = 2,
+    KIND_OTHER = 3,
+    KIND_FIRST_FRAGMENT = 4,
+    KIND_LATER_FRAGMENT = 8,
+};
+
+enum effect {
+    EFFECT_PASS = 1,
+    EFFECT_DROP = 2,
+    EFFECT_WOULD_DROP = 4,
+    EFFECT_COOKIE = 8,
+    /* A drop then holds only over the limit, and a pass only within it. */
+    EFFECT_LIMIT = 16,
+    EFFECT_COUNT = 32,
+    EFFECT_COUNT_FAILSAFE = 64,
+};
+
+enum verdict {
+    VERDICT_PASSED,
+    VERDICT_DROPPED,
+    VERDICT_ANSWERED,
+    VERDICTS,
+};
+
+/* One rule for one family, in one cache line. Most rules need nothing more. */
+struct rule {
+    __u64 first[RULE_RANGES];
+    __u64 span[RULE_RANGES];
+    __u8 field[RULE_RANGES];
+    __u8 flags_mask;
+    __u16 kinds;
+    __u8 flags_value;
+    __u8 effects;
+    /* Its counters and its bucket. */
+    __u16 slot;
+    /* Lines of the pool: its settings, and its first further check or 0. */
+    __u16 settings;
+    __u32 checks;
+};
+
+/* A hash table from the leading bits of some fields to the rules that a packet with them could match. */
+struct index {
+    __u8 field[INDEX_FIELDS];
+    __u8 shift[INDEX_FIELDS];
+    __u16 hash_shift;
+    __u64 first_cell;
+};
+
+/* Some of the 64 rules in one word. Link 0 ends a chain. */
+struct link {
+    __u64 rules;
+    __u32 word;
+    __u32 next;
+};
+
+/* Where to find candidates for one kind of packet. Rules in no index are in `first_word` or in `chain`. */
+struct route {
+    __u64 first_word;
+    __u32 chain;
+    __u32 index_count;
+    struct index indexes[MAX_INDEXES];
+};
+
+/* The overlay's sets are lines of the pool, and 0 when empty. The base is a line of its own store. */
+struct list {
+    __u32 added;
+    __u32 removed;
+    __u32 store;
+    __u32 base;
+};
+
+struct ruleset {
+    __u64 signature_mask;
+    __u32 signature_offset;
+    __u32 pool;
+    /* What the parser must read beyond the fixed headers. */
+    __u32 payload_bytes;
+    __u32 reads_mss;
+    __u32 samples_passed;
+    __u32 list_count;
+    __u32 padding[8];
+    struct list lists[2][MAX_LISTS];
+    struct route routes[2][KINDS];
+    struct rule rules[2][MAX_RULES];
+    struct link links[MAX_LINKS];
+    __u16 cells[MAX_CELLS];
+};
+
+enum check_type {
+    CHECK_RANGE,
+    CHECK_KIND,
+    CHECK_SET,
+    CHECK_LIST,
+    CHECK_PAYLOAD,
+};
+
+/* Where a check leads, unless it is to the check so many lines on. */
+enum check_end {
+    CHECK_MATCHES = 0xfffe,
+    CHECK_FAILS = 0xffff,
+};
+
+struct check {
+    __u8 type;
+    __u8 field;
+    __u16 if_true;
+    __u16 if_false;
+    /* The kinds, the list's number or the payload's offset. */
+    __u16 argument;
+    /* How many lines on the set is, or the payload's end. */
+    __u64 extent;
+    /* A range's first and last, or the payload's value and mask. */
+    __u64 left[2];
+    __u64 right[2];
+};
+
+/*
+ * Sorted ranges. A directory of `cuts` + 1 positions follows this line. It cuts one half of the address into
+ * equal parts from `origin` on, and gives the first range that ends in each part or after it.
+ */
+struct set {
+    __u64 origin;
+    /* With `cuts_low`, the high half that all the ranges share. */
+    __u64 high;
+    __u32 cuts;
+    /* How many lines on the ranges are. */
+    __u32 ranges;
+    __u8 shift;
+    __u8 cuts_low;
+    __u8 wide;
+};
+
+struct settings {
+    /* Changes with the rule's key or its rate, and so leaves stale buckets behind. */
+    __u64 limit_id;
+    /* In ticks. One of the costs is 0. */
+    __u64 packet_cost;
+    __u64 byte_cost;
+    __u64 depth;
+    /* The bits that tell buckets apart: of an IPv4 source, and of an IPv6 source's high half. */
+    __u64 source_mask[2];
+    __u8 per_source;
+    __u8 per_destination;
+    __u8 per_dst_port;
+    __u32 cookie_tag;
+};
+
+/* Stores hold all that has no fixed size: a ruleset's pool, or the base of a list. */
+union line {
+    struct check check;
+    struct set set;
+    struct settings settings;
+    __u32 positions[LINE_BYTES / 4];
+    __u32 narrow[LINE_BYTES / 8][2];
+    __u64 wide[LINE_BYTES / 32][4];
+};
+
+/* From here on, upgrades keep the maps. Give a map a new name when its values change their meaning. */
+
+struct count {
+    __u64 packets;
+    __u64 bytes;
+};
+
+struct totals {
+    struct count verdicts[VERDICTS];
+    struct count malformed;
+    struct count failsafe;
+};
+
+struct rule_counts {
+    struct count matched;
+    struct count dropped;
+    struct count would_drop;
+    struct count answered;
+    __u64 untracked;
+    /* While two rulesets run: the last packet that was counted here, and the last charged with its result. */
+    __u32 counted;
+    __u32 charged;
+};
+
+struct control {
+    __u64 seed;
+    __u64 epoch;
+    /* The slots that have names, and how often the names have changed. */
+    __u32 slots;
+    __u32 naming;
+    __u32 ethernet;
+    /* In each round a CPU halves its sampling rate after every 2^quota_bits samples of a verdict. */
+    __u32 round;
+    __u32 quota_bits;
+    /* One packet in 2^bits is sampled. */
+    __u32 sample_bits[VERDICTS];
+};
+
+struct sample {
+    __u32 wire_length;
+    __u8 verdict;
+    __u8 weight_bits;
+    /* The tag that the kernel has taken out of the frame, or a type of 0. */
+    __u16 vlan_type;
+    __u16 vlan_tci;
+    __u16 ethertype;
+    __u8 frame[SAMPLE_BYTES];
+};

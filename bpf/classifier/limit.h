@@ -1,0 +1,113 @@
+/* Rate limits. A bucket is one number that all CPUs share, and that a flood over the limit only reads. */
+#pragma once
+
+#include "maps.h"
+
+enum charge {
+    CHARGE_WITHIN,
+    CHARGE_OVER,
+    CHARGE_UNTRACKED,
+};
+
+struct toll {
+    __u64 now;
+    __u64 cost;
+    /* A bucket that is due later than this cannot pay. */
+    __u64 latest;
+};
+
+static __always_inline enum charge charge_bucket(struct bucket *bucket, const struct toll *toll) {
+    __u64 due = read_once(bucket->due);
+
+    if (due > toll->latest)
+        return CHARGE_OVER;
+    /* If this fails, another CPU has just done the same. */
+    if (due < toll->now)
+        __sync_val_compare_and_swap(&bucket->due, due, toll->now);
+    if (__sync_fetch_and_add(&bucket->due, toll->cost) <= toll->latest)
+        return CHARGE_WITHIN;
+    __sync_fetch_and_add(&bucket->due, -toll->cost);
+    return CHARGE_OVER;
+}
+
+static __always_inline __u64 mix(__u64 hash, __u64 word) {
+    hash = (hash ^ word) * HASH_THIRD;
+    return hash ^ hash >> 32;
+}
+
+/* The secret seed keeps a sender from aiming at one set of buckets. */
+static __always_inline __u64 bucket_key(const struct settings *limit, const struct packet *packet,
+                                        __u64 seed) {
+    const __u64 *fields = packet->fields;
+    __u64 key = mix(seed, limit->limit_id + (limit->per_source || limit->per_destination ? packet->ipv6 : 0));
+
+    if (limit->per_source)
+        key = mix(key, packet->ipv6 ? fields[FIELD_SRC_HIGH] & limit->source_mask[1]
+                                    : fields[FIELD_SRC_LOW] & limit->source_mask[0]);
+    if (limit->per_destination)
+        key = mix(mix(key, fields[FIELD_DST_HIGH]), fields[FIELD_DST_LOW]);
+    if (limit->per_dst_port)
+        key = mix(key, fields[FIELD_DST_PORT] == ABSENT ? 0 : fields[FIELD_DST_PORT]);
+    return mix(key, seed);
+}
+
+/*
+ * A new key takes only a bucket that has filled up again, so forged sources never evict a client that is
+ * being limited, and each holds its place for just the time that one packet costs.
+ */
+__noinline int charge_key(__u64 key, const struct toll *toll) {
+    struct bucket_set *set = entry(&fw_buckets_v1, key % BUCKET_SETS);
+
+    if (!set || !toll)
+        return CHARGE_UNTRACKED;
+#pragma unroll
+    for (int way = 0; way < BUCKET_WAYS; way++) {
+        if (read_once(set->ways[way].key) == key)
+            return charge_bucket(&set->ways[way], toll);
+    }
+#pragma unroll
+    for (int way = 0; way < BUCKET_WAYS; way++) {
+        struct bucket *bucket = &set->ways[way];
+        __u64 due = read_once(bucket->due);
+
+        if (due <= toll->now &&
+            __sync_val_compare_and_swap(&bucket->due, due, toll->now + toll->cost) == due) {
+            bucket->key = key;
+            return CHARGE_WITHIN;
+        }
+        /* Another CPU may have just taken it for this very key. */
+        if (read_once(bucket->key) == key)
+            return charge_bucket(bucket, toll);
+    }
+    return CHARGE_UNTRACKED;
+}
+
+__noinline int charge_limit(const struct rule *rule, __u32 pool, const struct packet *packet) {
+    const union line *line = rule ? store_line(pool, rule->settings) : NULL;
+    const struct control *control = entry(&fw_control_v1, 0);
+
+    if (!line || !control || !packet)
+        return CHARGE_UNTRACKED;
+    const struct settings *limit = &line->settings;
+    struct toll toll = {
+        .now = bpf_ktime_get_ns() << TICK_BITS,
+        .cost = limit->packet_cost + (limit->byte_cost * packet->fields[FIELD_LENGTH] >> BYTE_COST_BITS),
+    };
+
+    if (toll.cost > limit->depth)
+        return CHARGE_OVER;
+    toll.latest = toll.now + limit->depth - toll.cost;
+    if (limit->per_source || limit->per_destination || limit->per_dst_port)
+        return charge_key(bucket_key(limit, packet, control->seed), &toll);
+    struct bucket *bucket = entry(&fw_limits_v1, rule->slot);
+
+    if (!bucket)
+        return CHARGE_UNTRACKED;
+    __u64 owner = read_once(bucket->key), due = read_once(bucket->due);
+
+    /* The rate has changed. Of several CPUs that see so, only one may refill the bucket. */
+    if (owner != limit->limit_id &&
+        __sync_val_compare_and_swap(&bucket->key, owner, limit->limit_id) == owner)
+        __sync_val_compare_and_swap(&bucket->due, due, 0);
+    return charge_bucket(bucket, &toll);
+}

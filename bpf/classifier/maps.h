@@ -1,0 +1,89 @@
+/* The classifier's maps, and the working memory for one packet. */
+#pragma once
+
+#include "packet.h"
+
+/*
+ * Kept in a map, not on the stack: it is too big, and the verifier does not follow a map's values, so its
+ * work stays small. Functions marked __noinline are global for the same reason: each is verified once.
+ */
+struct walk {
+    /* A bit for each word of `candidates`, after the first, that is set for this packet. */
+    __u64 summary;
+    __u64 random;
+    /* Numbers the packets while two rulesets run, and is 0 otherwise. */
+    __u32 serial;
+    __u32 last_serial;
+    __u32 marked;
+    __u32 cookie_tag;
+    __u32 cookie_slot;
+    __u32 round;
+    __u32 samples_taken[4];
+    struct packet packet;
+    __u64 candidates[RULE_WORDS];
+    struct sample sample;
+};
+
+/* `due` is when the bucket is full again. From then on it holds no information, and any key may take it. */
+struct bucket {
+    __u64 key;
+    __u64 due;
+};
+
+struct bucket_set {
+    struct bucket ways[BUCKET_WAYS];
+};
+
+/* A line to itself, so that CPUs do not fight over their neighbours' rules. */
+struct rule_bucket {
+    struct bucket bucket;
+} __attribute__((aligned(LINE_BYTES)));
+
+/* Sizes, not types: maps of maps need no BTF to agree on. Mappable arrays start on a cache line. */
+#define ARRAY_OF(kind, value, count, flags)                                                                  \
+    struct {                                                                                                 \
+        __uint(type, kind);                                                                                  \
+        __uint(key_size, sizeof(__u32));                                                                     \
+        __uint(value_size, sizeof(value));                                                                   \
+        __uint(max_entries, count);                                                                          \
+        __uint(map_flags, flags);                                                                            \
+    }
+#define SHARED_ARRAY(value, count) ARRAY_OF(BPF_MAP_TYPE_ARRAY, value, count, BPF_F_MMAPABLE)
+#define PER_CPU_ARRAY(value, count) ARRAY_OF(BPF_MAP_TYPE_PERCPU_ARRAY, value, count, 0)
+#define MAP_OF_MAPS(inner, count)                                                                            \
+    struct {                                                                                                 \
+        __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                            \
+        __uint(max_entries, count);                                                                          \
+        __type(key, __u32);                                                                                  \
+        __array(values, inner);                                                                              \
+    }
+
+/* The ruleset in force, and the one that has joined it during a change that spans layers. */
+MAP_OF_MAPS(SHARED_ARRAY(struct ruleset, 1), 2) fw_rulesets SEC(".maps");
+MAP_OF_MAPS(ARRAY_OF(BPF_MAP_TYPE_ARRAY, union line, 1, BPF_F_MMAPABLE | BPF_F_INNER_MAP), MAX_STORES)
+fw_stores SEC(".maps");
+PER_CPU_ARRAY(struct walk, 1) fw_walk SEC(".maps");
+
+SHARED_ARRAY(struct control, 1) fw_control_v1 SEC(".maps");
+PER_CPU_ARRAY(struct totals, 1) fw_totals_v1 SEC(".maps");
+PER_CPU_ARRAY(struct rule_counts, MAX_SLOTS) fw_counts_v1 SEC(".maps");
+/* Each slot's rule key. Only the agent reads it. */
+SHARED_ARRAY(char[NAME_BYTES], MAX_SLOTS) fw_names_v1 SEC(".maps");
+SHARED_ARRAY(struct rule_bucket, MAX_SLOTS) fw_limits_v1 SEC(".maps");
+SHARED_ARRAY(struct bucket_set, BUCKET_SETS) fw_buckets_v1 SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 1 << 20);
+} fw_samples SEC(".maps");
+
+static __always_inline const union line *store_line(__u32 store, __u32 line) {
+    void *lines = entry(&fw_stores, store);
+
+    return lines ? entry(lines, line) : NULL;
+}
+
+static __always_inline void count(struct count *count, const struct packet *packet) {
+    count->packets++;
+    count->bytes += packet->fields[FIELD_LENGTH];
+}

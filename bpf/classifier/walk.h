@@ -1,0 +1,185 @@
+/* The walk: the indexes give candidates as bits, so they come out in order however they were found. */
+#pragma once
+
+#include "limit.h"
+#include "match.h"
+
+enum step {
+    STEP_ON,
+    STEP_PASS,
+    STEP_DROP,
+};
+
+#define DE_BRUIJN 0x03f79d71b4cb0a89ull
+
+static const __u8 de_bruijn_positions[64] = {
+    0,  1,  48, 2,  57, 49, 28, 3,  61, 58, 50, 42, 38, 29, 17, 4,  62, 55, 59, 36, 53, 51,
+    43, 22, 45, 39, 33, 30, 24, 18, 12, 5,  63, 47, 56, 27, 60, 41, 37, 16, 54, 35, 52, 21,
+    44, 32, 23, 11, 46, 26, 40, 15, 34, 20, 31, 10, 25, 14, 19, 9,  13, 8,  7,  6,
+};
+
+/* BPF has no instruction for this. */
+static __always_inline __u64 lowest_bit(__u64 bits) {
+    return de_bruijn_positions[(bits & -bits) * DE_BRUIJN >> 58] % 64;
+}
+
+/* Adds a link's rules to the candidates, and gives the next link. */
+__noinline int mark_link(struct walk *walk, const struct ruleset *ruleset, __u64 at) {
+    if (!walk || !ruleset)
+        return 0;
+    const struct link *link = &ruleset->links[at % MAX_LINKS];
+    __u64 word = link->word, rules = link->rules;
+
+    opaque(word);
+    if (word >= RULE_WORDS)
+        return 0;
+    __u64 bit = word ? 1ull << (word - 1) : 0;
+
+    /* Words are not cleared between packets: the summary tells which are this packet's. */
+    if ((walk->summary & bit) == bit)
+        rules |= walk->candidates[word];
+    walk->candidates[word] = rules;
+    walk->summary |= bit;
+    return link->next;
+}
+
+__noinline int mark_chain(struct walk *walk, const struct ruleset *ruleset, __u64 at) {
+#pragma nounroll
+    for (int links = 0; links < RULE_WORDS && at; links++)
+        at = (__u32)mark_link(walk, ruleset, at);
+    return 0;
+}
+
+static __always_inline __u64 index_cell(const struct index *index, const struct packet *packet) {
+    __u64 hash = (field_of(packet, index->field[0]) >> (index->shift[0] % 64)) * HASH_FIRST;
+
+    if (index->field[1]) {
+        hash += (field_of(packet, index->field[1]) >> (index->shift[1] % 64)) * HASH_SECOND;
+        hash += (field_of(packet, index->field[2]) >> (index->shift[2] % 64)) * HASH_THIRD;
+    }
+    return (index->first_cell + (hash >> (index->hash_shift % 64))) % MAX_CELLS;
+}
+
+static __always_inline void find_candidates(struct walk *walk, const struct ruleset *ruleset) {
+    const struct route *route = &ruleset->routes[walk->packet.ipv6 & 1][walk->packet.kind % KINDS];
+
+    walk->summary = 0;
+    walk->candidates[0] = route->first_word;
+    if (route->chain)
+        mark_chain(walk, ruleset, route->chain);
+#pragma nounroll
+    for (__u32 i = 0; i < MAX_INDEXES && i < read_once(route->index_count); i++) {
+        __u64 chain = ruleset->cells[index_cell(&route->indexes[i], &walk->packet)];
+
+        if (chain)
+            mark_chain(walk, ruleset, chain);
+    }
+}
+
+/* While two rulesets run, a rule that is in both must count a packet once and charge it once. */
+static __always_inline bool is_over_limit(struct walk *walk, const struct ruleset *ruleset,
+                                          const struct rule *rule, struct rule_counts *counts) {
+    if (walk->serial && (counts->charged & ~1) == walk->serial)
+        return counts->charged & 1;
+    enum charge charge = charge_limit(rule, ruleset->pool, &walk->packet);
+
+    counts->untracked += charge == CHARGE_UNTRACKED;
+    counts->charged = walk->serial | (charge == CHARGE_OVER);
+    return charge == CHARGE_OVER;
+}
+
+static __always_inline void mark_for_cookie(struct walk *walk, const struct ruleset *ruleset,
+                                            const struct rule *rule) {
+    const union line *line = store_line(ruleset->pool, rule->settings);
+
+    if (!line || walk->marked || walk->packet.kind != KIND_TCP)
+        return;
+    walk->marked = true;
+    walk->cookie_tag = line->settings.cookie_tag;
+    walk->cookie_slot = rule->slot;
+}
+
+static __always_inline void count_match(struct walk *walk, __u8 effects, bool stops,
+                                        struct rule_counts *counts) {
+    if (walk->serial) {
+        if (counts->counted == walk->serial)
+            return;
+        counts->counted = walk->serial;
+    }
+    if (effects & EFFECT_COUNT)
+        count(&counts->matched, &walk->packet);
+    if (effects & EFFECT_WOULD_DROP && stops)
+        count(&counts->would_drop, &walk->packet);
+    if (effects & EFFECT_COUNT_FAILSAFE) {
+        struct totals *totals = entry(&fw_totals_v1, 0);
+
+        if (totals)
+            count(&totals->failsafe, &walk->packet);
+    }
+}
+
+/* For a rule that fits the packet. */
+__noinline int apply_rule(struct walk *walk, const struct ruleset *ruleset, const struct rule *rule) {
+    if (!walk || !ruleset || !rule || (rule->checks && !checks_hold(rule->checks, ruleset, &walk->packet)))
+        return STEP_ON;
+    struct rule_counts *counts = entry(&fw_counts_v1, rule->slot);
+    __u8 effects = rule->effects;
+    bool stops = true;
+
+    if (!counts)
+        return STEP_ON;
+    if (effects & EFFECT_LIMIT) {
+        stops = is_over_limit(walk, ruleset, rule, counts);
+        if (stops && effects & EFFECT_PASS)
+            return STEP_ON;
+    }
+    count_match(walk, effects, stops, counts);
+    if (effects & EFFECT_DROP && stops) {
+        count(&counts->dropped, &walk->packet);
+        return STEP_DROP;
+    }
+    if (effects & EFFECT_COOKIE)
+        mark_for_cookie(walk, ruleset, rule);
+    return effects & EFFECT_PASS ? STEP_PASS : STEP_ON;
+}
+
+__noinline int walk_word(struct walk *walk, const struct ruleset *ruleset, __u64 word) {
+    opaque(word);
+    if (!walk || !ruleset || word >= RULE_WORDS)
+        return STEP_ON;
+    const struct rule *rules = &ruleset->rules[walk->packet.ipv6 & 1][word * 64];
+    __u64 candidates = walk->candidates[word];
+
+#pragma nounroll
+    for (int tried = 0; tried < 64 && candidates; tried++) {
+        const struct rule *rule = &rules[lowest_bit(candidates)];
+
+        candidates &= candidates - 1;
+        if (rule_fits(rule, &walk->packet)) {
+            enum step step = apply_rule(walk, ruleset, rule);
+
+            if (step != STEP_ON)
+                return step;
+        }
+    }
+    return STEP_ON;
+}
+
+__noinline int ruleset_drops(struct walk *walk, const struct ruleset *ruleset) {
+    if (!walk || !ruleset)
+        return false;
+    const __u64 *payload = (const __u64 *)&walk->packet.payload[ruleset->signature_offset % 256];
+
+    walk->packet.fields[FIELD_SIGNATURE] = *payload & ruleset->signature_mask;
+    find_candidates(walk, ruleset);
+
+    enum step step = walk->candidates[0] ? walk_word(walk, ruleset, 0) : STEP_ON;
+    __u64 words = walk->summary;
+
+#pragma nounroll
+    for (int tried = 1; tried < RULE_WORDS && words && step == STEP_ON; tried++) {
+        step = walk_word(walk, ruleset, lowest_bit(words) + 1);
+        words &= words - 1;
+    }
+    return step == STEP_DROP;
+}
