@@ -1,9 +1,9 @@
 import { createContext, use } from "react";
 
-const ROLES = ["viewer", "operator", "admin"] as const;
+export const ROLES = ["viewer", "operator", "admin"] as const;
 export type Role = (typeof ROLES)[number];
 
-export const SessionContext = createContext<{ name: string; role: Role }>({ name: "", role: "viewer" });
+export const SessionContext = createContext<{ user: string; role: Role }>({ user: "", role: "viewer" });
 
 export const useSession = () => use(SessionContext);
 

@@ -17,10 +17,13 @@ interface Props<Row> {
   columns: (Column<Row> | false)[];
   rows: readonly Row[];
   rowKey: (row: Row) => string | number;
+  /** Shown in the table's place when it has no rows. */
+  empty?: ReactNode;
 }
 
 /** A table that becomes a stack of cards on a phone, where each cell carries its column's title. */
-export function DataTable<Row>({ label, columns, rows, rowKey }: Props<Row>) {
+export function DataTable<Row>({ label, columns, rows, rowKey, empty }: Props<Row>) {
+  if (empty && !rows.length) return empty;
   const shown = columns.filter((column) => column !== false);
   return (
     <Table aria-label={label} className={classes.table}>

@@ -18,7 +18,8 @@ export function LayerBadge({ layer }: { layer: string }) {
 const STATE_COLORS: Record<string, Meaning> = {
   applied: "brand",
   enforced: "brand",
-  reporting: "brand",
+  online: "brand",
+  off: "warning",
   observing: "observed",
   pending: "warning",
   rolled_back: "warning",

@@ -6,3 +6,4 @@ const show = (color: string, message: string, autoClose: number | false) =>
 /** For the result of something that the user did, never for a poll. */
 export const notifyDone = (message: string) => show("brand", message, 5000);
 export const notifyFailure = (error: Error) => show("fault", error.message, false);
+export const notifyWarning = (message: string) => show("warning", message, false);

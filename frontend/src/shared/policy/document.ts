@@ -1,4 +1,6 @@
-/** The policy document as its author wrote it: what has a default may be left out. */
+/** The policy document as its author wrote it: what has a default may be left out, and nothing is null. */
+
+import type { Schemas } from "@/shared/api/client";
 
 export type OneOrMany<Value> = Value | Value[];
 export type Numbers = OneOrMany<number | string>;
@@ -82,7 +84,7 @@ export interface Policy {
   interfaces?: string[];
   priority?: number;
   rules: Rule[];
-  tests?: unknown[];
+  tests?: Schemas["PolicyTest"][];
 }
 
 export function asList<Value>(value: OneOrMany<Value> | undefined | null): Value[] {

@@ -22,6 +22,9 @@ export const theme = createTheme({
     Anchor: { defaultProps: { size: "sm" } },
     Badge: { defaultProps: { variant: "light", radius: "sm", tt: "none", fw: 560, fz: "xs", lts: 0, px: 7 } },
     Drawer: { defaultProps: { ...closable, position: "right", overlayProps: { backgroundOpacity: 0.35 } } },
+    InputWrapper: {
+      defaultProps: { withAsterisk: false, inputWrapperOrder: ["label", "input", "error", "description"] },
+    },
     Modal: { defaultProps: { ...closable, radius: "lg", overlayProps: { backgroundOpacity: 0.45 } } },
     Table: { defaultProps: { horizontalSpacing: "md", verticalSpacing: "xs" } },
     Text: { defaultProps: { size: "sm" } },

@@ -1,0 +1,46 @@
+import { Stack, Tabs } from "@mantine/core";
+import { getRouteApi } from "@tanstack/react-router";
+import { Tokens } from "@/features/access/Tokens";
+import { Users } from "@/features/access/Users";
+import { Networks } from "@/features/network/Networks";
+import { useCan } from "@/shared/api/session";
+import { Page } from "@/shared/components/Page";
+
+const route = getRouteApi("/settings");
+
+const SECTIONS = [
+  { id: "networks", label: "Networks", Content: Networks },
+  { id: "users", label: "Users", Content: Users, adminOnly: true },
+  { id: "tokens", label: "API tokens", Content: Tokens },
+];
+
+export function SettingsPage() {
+  const { tab } = route.useSearch();
+  const navigate = route.useNavigate();
+  const admin = useCan("admin");
+  const sections = SECTIONS.filter((section) => admin || !section.adminOnly);
+  return (
+    <Page title="Settings">
+      <Tabs
+        value={sections.find(({ id }) => id === tab)?.id ?? "networks"}
+        onChange={(next) => navigate({ to: "/settings", search: { tab: next ?? undefined }, replace: true })}
+        keepMounted={false}
+      >
+        <Tabs.List mb="md">
+          {sections.map(({ id, label }) => (
+            <Tabs.Tab key={id} value={id} px="sm">
+              {label}
+            </Tabs.Tab>
+          ))}
+        </Tabs.List>
+        {sections.map(({ id, Content }) => (
+          <Tabs.Panel key={id} value={id}>
+            <Stack maw="64rem">
+              <Content />
+            </Stack>
+          </Tabs.Panel>
+        ))}
+      </Tabs>
+    </Page>
+  );
+}

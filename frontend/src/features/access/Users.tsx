@@ -1,0 +1,104 @@
+import { Group, NativeSelect, Text, TextInput } from "@mantine/core";
+import { useMutation, useQuery } from "@tanstack/react-query";
+import { allPages, api, type Schemas, unwrap } from "@/shared/api/client";
+import { ROLES, type Role, useSession } from "@/shared/api/session";
+import { ConfirmButton } from "@/shared/components/ConfirmButton";
+import { DataTable } from "@/shared/components/DataTable";
+import { DialogButton } from "@/shared/components/DialogButton";
+import { Form } from "@/shared/components/Form";
+import { Loaded } from "@/shared/components/Loaded";
+import { NewPassword } from "@/shared/components/NewPassword";
+import { Panel } from "@/shared/components/Panel";
+import { RelativeTime } from "@/shared/components/Time";
+import { useFields } from "@/shared/components/useFields";
+
+type User = Schemas["UserInfo"];
+
+function UserForm({ user, close }: { user?: User; close: () => void }) {
+  const save = useMutation({
+    mutationFn({ name, role, password }: Record<"name" | "role" | "password", string>) {
+      const body = { role: role as Role, password: password || null };
+      return user
+        ? unwrap(api.PATCH("/api/v1/users/{name}", { params: { path: { name } }, body }))
+        : unwrap(api.POST("/api/v1/users", { body: { ...body, name: name.trim().toLowerCase() } }));
+    },
+    onSuccess: close,
+  });
+  const initial = { name: user?.name ?? "", role: user?.role ?? "viewer", password: "" };
+  const { values, bind, failure } = useFields(initial, save.error);
+  return (
+    <Form
+      submit={user ? "Save" : "Add"}
+      onSubmit={() => save.mutate(values)}
+      onCancel={close}
+      pending={save.isPending}
+      failure={failure}
+    >
+      {!user && <TextInput label="Name" required data-autofocus autoComplete="off" {...bind("name")} />}
+      <NativeSelect label="Role" data={ROLES} {...bind("role")} />
+      <NewPassword
+        required={false}
+        description={`At least 12 characters. Left empty, ${user ? "it stays as it is" : "the user has only API tokens"}.`}
+        {...bind("password")}
+      />
+    </Form>
+  );
+}
+
+function Controls({ user }: { user: User }) {
+  const { name } = user;
+  const self = useSession().user === name;
+  return (
+    <Group gap={6} wrap="nowrap">
+      <DialogButton label="Edit" title={`Edit ${name}`} size="xs" variant="default">
+        {(close) => <UserForm user={user} close={close} />}
+      </DialogButton>
+      {!self && (
+        <ConfirmButton
+          size="xs"
+          title={`Delete ${name}`}
+          consequence="They are signed out, and their API tokens stop working. Their name stays in the audit log."
+          action={() => unwrap(api.DELETE("/api/v1/users/{name}", { params: { path: { name } } }))}
+        >
+          Delete
+        </ConfirmButton>
+      )}
+    </Group>
+  );
+}
+
+export function Users() {
+  const users = useQuery({
+    queryKey: ["users"],
+    queryFn: () => allPages((cursor) => api.GET("/api/v1/users", { params: { query: { cursor } } })),
+  });
+  return (
+    <Panel
+      flush
+      title="Users"
+      description="A viewer reads. An operator also changes policies, lists and hosts. An admin also manages access and settings."
+      actions={
+        <DialogButton label="Add a user" title="Add a user">
+          {(close) => <UserForm close={close} />}
+        </DialogButton>
+      }
+    >
+      <Loaded query={users}>
+        {(rows) => (
+          <DataTable
+            label="Users"
+            rows={rows}
+            rowKey={(user) => user.name}
+            columns={[
+              { title: "Name", cell: (user) => <Text fw={560}>{user.name}</Text> },
+              { title: "Role", cell: (user) => user.role },
+              { title: "Signs in with", cell: (user) => (user.has_password ? "a password" : "tokens only") },
+              { title: "Added", cell: (user) => <RelativeTime value={user.created_at} /> },
+              { title: "Controls", untitled: true, width: 1, cell: (user) => <Controls user={user} /> },
+            ]}
+          />
+        )}
+      </Loaded>
+    </Panel>
+  );
+}

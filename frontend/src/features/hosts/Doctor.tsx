@@ -1,0 +1,30 @@
+import { Badge, Stack, Text } from "@mantine/core";
+import type { Schemas } from "@/shared/api/client";
+import { Panel } from "@/shared/components/Panel";
+
+const GRAVEST_FIRST = { critical: "fault", warning: "warning", info: "received" } as const;
+
+export function Doctor({ host }: { host: Schemas["HostDetail"] }) {
+  const findings = Object.keys(GRAVEST_FIRST).flatMap((severity) =>
+    host.advice.filter((advice) => advice.severity === severity),
+  );
+  return (
+    <Panel title="Doctor" description="What would slow this host in an attack.">
+      <Stack gap="sm">
+        {findings.map(({ severity, problem, cure }) => (
+          <div key={problem} className="wrap">
+            <Text component="div">
+              <Badge color={GRAVEST_FIRST[severity]}>{severity}</Badge> {problem}
+            </Text>
+            <Text size="xs" c="dimmed" mt={2}>
+              {cure}
+            </Text>
+          </div>
+        ))}
+        {!findings.length && (
+          <Text c="dimmed">{host.agent_version ? "Nothing was found." : "It has not reported yet."}</Text>
+        )}
+      </Stack>
+    </Panel>
+  );
+}

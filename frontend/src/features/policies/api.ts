@@ -1,0 +1,69 @@
+import { keepPreviousData, queryOptions, skipToken, useQuery } from "@tanstack/react-query";
+import { api, type Schemas, unwrap, unwrapReply } from "@/shared/api/client";
+import { named, POLL_MS, policiesQuery } from "@/shared/api/queries";
+import type { Policy } from "@/shared/policy/document";
+import type { Saved } from "./draft/storage";
+
+export type Summary = Schemas["PolicySummary"];
+
+export interface Checked {
+  document?: Policy | null;
+  errors: Schemas["FieldError"][];
+}
+
+/** The server's reading of a document in YAML or JSON, so that the browser repeats none of its rules. */
+export const checkPolicy = (text: string) =>
+  unwrap(
+    api.POST("/api/v1/check", {
+      body: text,
+      bodySerializer: String,
+      headers: { "Content-Type": "application/yaml" },
+    }),
+  ) as Promise<Checked>;
+
+async function getPolicy(name: string): Promise<Saved> {
+  const { data, headers } = await unwrapReply(api.GET("/api/v1/policies/{name}", named(name)));
+  return {
+    document: data as Policy,
+    etag: headers.get("ETag") ?? "",
+    revision: Number(headers.get("Floodwall-Revision")),
+  };
+}
+
+/** The policy as it is saved, if it is. Its document is fetched again only when its ETag changes. */
+export function useSavedPolicy(name: string) {
+  const policies = useQuery(policiesQuery);
+  const summary = policies.data?.find((policy) => policy.name === name);
+  const document = useQuery({
+    queryKey: ["policy", name, summary?.etag],
+    queryFn: summary ? () => getPolicy(name) : skipToken,
+    placeholderData: keepPreviousData,
+    staleTime: "static",
+    gcTime: 0,
+  });
+  const known = summary ? document.data : policies.data;
+  return { ...(summary ? document : policies), data: known && { summary, saved: summary && document.data } };
+}
+
+export const statusQuery = (name: string) =>
+  queryOptions({
+    queryKey: ["policy-status", name],
+    queryFn: () =>
+      unwrap(
+        api.GET("/api/v1/policies/{name}/status", { params: { path: { name }, query: { rules: false } } }),
+      ),
+    refetchInterval: ({ state }) =>
+      state.data?.hosts.some((host) => host.state === "pending") ? 500 : POLL_MS,
+    gcTime: 0,
+  });
+
+export const rollBack = (name: string, etag: string | undefined, revision: number) =>
+  unwrap(
+    api.POST("/api/v1/policies/{name}/rollback", {
+      params: { path: { name }, header: { "if-match": etag } },
+      body: { revision },
+    }),
+  );
+
+export const deletePolicy = (name: string, etag: string) =>
+  unwrap(api.DELETE("/api/v1/policies/{name}", { params: { path: { name }, header: { "if-match": etag } } }));

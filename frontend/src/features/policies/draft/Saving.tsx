@@ -1,0 +1,99 @@
+import { Alert, Button, Group, Modal, Stack, Text } from "@mantine/core";
+import { IconUsers } from "@tabler/icons-react";
+import { type ReactNode, useState } from "react";
+import type { Summary } from "../api";
+import { ReviewDialog } from "../review/ReviewDialog";
+import { Provisional } from "../rollout/Provisional";
+import { Rollout } from "../rollout/Rollout";
+import { ConflictDialog } from "./ConflictDialog";
+import { DraftBar } from "./DraftBar";
+import type { Saved } from "./storage";
+import type { Editing } from "./useDraft";
+
+interface Props {
+  editing: Editing;
+  summary: Summary | undefined;
+  saved: Saved | undefined;
+  /** The editor, which stands between the notices and the draft's bar. */
+  children: ReactNode;
+}
+
+/** A draft's way to the hosts: past what others saved meanwhile, through the review, to each host's answer. */
+export function Saving({ editing, summary, saved, children }: Props) {
+  const [step, setStep] = useState<"conflict" | "review" | "progress">();
+  const close = () => setStep(undefined);
+  const { draft } = editing;
+  const overtaken = draft && saved && saved.etag !== draft.base?.etag;
+
+  return (
+    <>
+      {summary && step !== "progress" && <Provisional summary={summary} />}
+      {overtaken && step !== "review" && (
+        <Alert color="warning" icon={<IconUsers />}>
+          <Group justify="space-between" gap="xs">
+            <Text className="wrap">
+              <b>{summary?.updated_by}</b> saved revision {saved.revision} while you were editing
+              {summary?.message ? `: ${summary.message}` : "."}
+            </Text>
+            <Button
+              size="xs"
+              variant="default"
+              disabled={draft.source !== undefined}
+              onClick={() => setStep("conflict")}
+            >
+              See what changed
+            </Button>
+          </Group>
+        </Alert>
+      )}
+      {draft?.base && !saved && (
+        <Alert color="warning" icon={<IconUsers />}>
+          This policy was deleted while you were editing. Saving your draft makes it anew.
+        </Alert>
+      )}
+      {children}
+      {draft && (
+        <DraftBar
+          draft={draft}
+          editing={editing}
+          onReview={() => setStep(overtaken ? "conflict" : "review")}
+        />
+      )}
+      {step === "conflict" && overtaken && (
+        <ConflictDialog
+          draft={draft}
+          saved={saved}
+          onClose={close}
+          onReapply={(document) => {
+            editing.rebase(saved, document);
+            close();
+          }}
+        />
+      )}
+      {step === "review" && draft && (
+        <ReviewDialog
+          before={saved && draft.base?.document}
+          etag={saved && draft.base?.etag}
+          document={draft.document}
+          onClose={close}
+          onOvertaken={() => setStep("conflict")}
+          onSaved={() => {
+            editing.finish();
+            setStep("progress");
+          }}
+        />
+      )}
+      {step === "progress" && summary && (
+        <Modal opened onClose={close} title={`Saved ${summary.name}`} size="48rem">
+          <Stack gap="sm">
+            <Provisional summary={summary} />
+            <Rollout summary={summary} />
+            <Button variant="default" ml="auto" data-autofocus onClick={close}>
+              Back to the rules
+            </Button>
+          </Stack>
+        </Modal>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,84 @@
+import { Button, CloseButton, Group, NativeSelect, SimpleGrid, Stack, TextInput } from "@mantine/core";
+import type { ReactNode } from "react";
+import { TCP_FLAGS } from "@/shared/policy/document";
+import type { FlagValues, PayloadValues } from "./matchValues";
+
+export const NO_PAYLOAD: PayloadValues = { offset: "", hex: "", mask: "" };
+
+interface Props<Test> {
+  tests: Test[];
+  onChange: (tests: Test[]) => void;
+}
+
+interface AlternativesProps<Test> extends Props<Test> {
+  blank: Test;
+  children: (test: Test, change: (part: Partial<Test>) => void) => ReactNode;
+}
+
+/** Tests of which any may match. */
+function Alternatives<Test>({ tests, onChange, blank, children }: AlternativesProps<Test>) {
+  return (
+    <Stack gap={6} mb={4}>
+      {tests.map((test, index) => (
+        // biome-ignore lint/suspicious/noArrayIndexKey: the inputs are controlled, and a test has no identity
+        <Group key={index} gap={6} wrap="nowrap" align="flex-end">
+          {children(test, (part) => onChange(tests.with(index, { ...test, ...part })))}
+          {tests.length > 1 && (
+            <CloseButton
+              aria-label={`Remove alternative ${index + 1}`}
+              onClick={() => onChange(tests.toSpliced(index, 1))}
+            />
+          )}
+        </Group>
+      ))}
+      <Button variant="subtle" size="compact-xs" w="fit-content" onClick={() => onChange([...tests, blank])}>
+        Add an alternative
+      </Button>
+    </Stack>
+  );
+}
+
+export function FlagTests(props: Props<FlagValues>) {
+  return (
+    <Alternatives {...props} blank={{}}>
+      {(test, change) => (
+        <SimpleGrid cols={{ base: 4, xs: 8 }} spacing={4} flex={1}>
+          {TCP_FLAGS.map((flag) => (
+            <NativeSelect
+              key={flag}
+              size="xs"
+              label={flag.toUpperCase()}
+              variant={test[flag] ? "default" : "filled"}
+              rightSectionWidth={18}
+              data={[{ value: "", label: "any" }, "set", "clear"]}
+              value={test[flag] ?? ""}
+              onChange={(event) => change({ [flag]: event.currentTarget.value || undefined })}
+            />
+          ))}
+        </SimpleGrid>
+      )}
+    </Alternatives>
+  );
+}
+
+export function PayloadTests(props: Props<PayloadValues>) {
+  return (
+    <Alternatives {...props} blank={NO_PAYLOAD}>
+      {(test, change) => {
+        const bind = (part: keyof PayloadValues) => ({
+          size: "xs",
+          value: test[part],
+          onChange: (event: { currentTarget: HTMLInputElement }) =>
+            change({ [part]: event.currentTarget.value }),
+        });
+        return (
+          <>
+            <TextInput label="Offset" placeholder="0" w={64} {...bind("offset")} />
+            <TextInput label="Bytes in hex" flex={1} {...bind("hex")} />
+            <TextInput label="Mask" placeholder="Every bit" flex={1} {...bind("mask")} />
+          </>
+        );
+      }}
+    </Alternatives>
+  );
+}

@@ -1,0 +1,69 @@
+import { useDebouncedValue } from "@mantine/hooks";
+import { keepPreviousData, useMutation, useQuery } from "@tanstack/react-query";
+import equal from "fast-deep-equal";
+import { type ChangeEvent, useMemo, useState } from "react";
+import type { FieldError } from "@/shared/api/client";
+import { within } from "@/shared/components/useFields";
+import type { Rule } from "@/shared/policy/document";
+import { checkPolicy } from "../api";
+import { freeName } from "../draft/edits";
+import { type RuleValues, readRule, ruleValues, suggestName } from "./ruleValues";
+
+type TextKey = { [Key in keyof RuleValues]: RuleValues[Key] extends string ? Key : never }[keyof RuleValues];
+
+/** The server's word on one rule, with each field named from the rule down. */
+async function checkRule(rule: Rule): Promise<FieldError[]> {
+  const { errors } = await checkPolicy(
+    JSON.stringify({ version: 1, name: "draft", hosts: {}, rules: [rule] }),
+  );
+  return errors.map(({ field, message }) => ({ field: field.replace(/^rules\[0]\.?/, ""), message }));
+}
+
+export type RuleFormState = ReturnType<typeof useRuleForm>;
+
+export function useRuleForm(initial: Partial<Rule>, others: Rule[], onValid: (rule: Rule) => void) {
+  const [untouched] = useState(() => ruleValues(initial));
+  const [values, setValues] = useState(untouched);
+  const rule = useMemo(() => {
+    const read = readRule(values, Date.now());
+    return { ...read, name: read.name || freeName(suggestName(read), others) };
+  }, [values, others]);
+  const nameTaken = others.some((other) => other.name === rule.name);
+
+  const [settled, , { flush }] = useDebouncedValue(rule, 400);
+  const check = useQuery({
+    queryKey: ["check", settled],
+    queryFn: () => checkRule(settled),
+    placeholderData: keepPreviousData,
+    gcTime: 0,
+  });
+  const submit = useMutation({
+    meta: { readOnly: true },
+    mutationFn: checkRule,
+    onSuccess: (errors, checked) => (errors.length || nameTaken ? flush() : onValid(checked)),
+  });
+
+  const errors = [...(check.data ?? [])];
+  if (nameTaken) errors.push({ field: "name", message: "another rule of this policy has this name" });
+  const messages = (found: FieldError[]) => found.map(({ message }) => message).join("; ") || undefined;
+  const errorAt = (path: string) => messages(errors.filter(({ field }) => within(field, path)));
+  const set = (part: Partial<RuleValues>) => setValues((current) => ({ ...current, ...part }));
+
+  return {
+    values,
+    rule,
+    dirty: !equal(values, untouched),
+    /** Whether the user tried to apply the rule, and it was refused. */
+    refused: submit.isSuccess && errors.length > 0,
+    set,
+    submit,
+    errorAt,
+    /** What is wrong with the part as a whole, such as fields that cannot hold together. */
+    errorOf: (...parts: string[]) => messages(errors.filter(({ field }) => parts.includes(field))),
+    bind: (key: TextKey, path: string = key) => ({
+      value: values[key],
+      error: errorAt(path),
+      onChange: (event: ChangeEvent<{ value: string }>) => set({ [key]: event.currentTarget.value }),
+    }),
+  };
+}

@@ -1,0 +1,10 @@
+import type { Rule } from "@/shared/policy/document";
+import written from "./templates.json";
+
+export interface Template {
+  title: string;
+  summary: string;
+  rules: Rule[];
+}
+
+export const TEMPLATES = written as Template[];

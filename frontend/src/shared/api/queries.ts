@@ -1,0 +1,28 @@
+/** What several features ask for. */
+
+import { queryOptions } from "@tanstack/react-query";
+import { allPages, api, unwrap } from "./client";
+
+export const POLL_MS = 2000;
+
+export const policiesQuery = queryOptions({
+  queryKey: ["policies"],
+  queryFn: () => allPages((cursor) => api.GET("/api/v1/policies", { params: { query: { cursor } } })),
+  refetchInterval: POLL_MS,
+});
+
+export const hostsQuery = queryOptions({
+  queryKey: ["hosts"],
+  queryFn: () =>
+    allPages((cursor) => api.GET("/api/v1/hosts", { params: { query: { cursor, limit: 1000 } } })),
+});
+
+/** The parameters of a route that names one thing. */
+export const named = (name: string) => ({ params: { path: { name } } });
+
+export const managementNetworksQuery = queryOptions({
+  queryKey: ["management-networks"],
+  queryFn: () => unwrap(api.GET("/api/v1/settings/management-networks")),
+  // A form starts from it, and must not start from an old copy.
+  gcTime: 0,
+});

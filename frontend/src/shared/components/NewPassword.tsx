@@ -1,0 +1,14 @@
+import { PasswordInput, type PasswordInputProps } from "@mantine/core";
+
+export function NewPassword(props: PasswordInputProps) {
+  return (
+    <PasswordInput
+      label="New password"
+      description="At least 12 characters."
+      autoComplete="new-password"
+      required
+      visibilityToggleButtonProps={{ "aria-label": "Show what is typed", tabIndex: 0 }}
+      {...props}
+    />
+  );
+}

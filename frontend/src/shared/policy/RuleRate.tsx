@@ -1,0 +1,34 @@
+import { Text } from "@mantine/core";
+import { formatPps } from "@/shared/format/numbers";
+
+export type RuleRates = Partial<
+  Record<"matched_pps" | "dropped_pps" | "would_drop_pps" | "answered_pps", number | null>
+>;
+
+const OUTCOMES = [
+  ["dropped_pps", "dropped", "dropped"],
+  ["answered_pps", "answered", "cookie"],
+  ["would_drop_pps", "would drop", "observed"],
+] as const;
+
+/** What a rule matches each second, and what it does to it. With no `rate`, no host is reporting. */
+export function RuleRate({ rate }: { rate: RuleRates | undefined }) {
+  const matched = rate && (rate.matched_pps ?? 0);
+  const [key, words, color] = OUTCOMES.find(([key]) => rate?.[key]) ?? [];
+  return (
+    <div className="figure">
+      <Text
+        c={matched ? undefined : "dimmed"}
+        fw={matched ? 560 : undefined}
+        title={rate ? undefined : "No host is reporting"}
+      >
+        {formatPps(matched)}
+      </Text>
+      {key && (
+        <Text size="xs" c={color}>
+          {formatPps(rate?.[key])} {words}
+        </Text>
+      )}
+    </div>
+  );
+}
