@@ -3,7 +3,7 @@
 from time import monotonic
 from typing import Literal
 
-from floodwall_policy.packet import parse_ethernet
+from floodwall_policy.packet import ETHERTYPES, parse_ethernet
 from floodwall_policy.wire.report import SAMPLE_BYTES
 
 from ...kernel.nftables_log import LoggedPacket, PacketLog
@@ -15,7 +15,7 @@ VERDICTS: tuple[Verdict, ...] = ("passed", "dropped")
 
 # Samples a second for each verdict. The kernel holds to the bound when a flood comes before the rate adapts.
 _WANTED, _BOUND = 200, 800
-_LONGEST_FRAME = 1 << 20
+_LONGEST_FRAME = 65536 + 128
 
 
 class Sampler:
@@ -67,6 +67,7 @@ def _sample(logged: LoggedPacket, weight: float, verdict: Verdict) -> FrameSampl
     length = len(frame)
     if len(logged.packet) == SAMPLE_BYTES:
         packet = parse_ethernet(frame, _LONGEST_FRAME)
-        if not isinstance(packet, str) and packet.length <= 0xFFFF + 40:
-            length = max(length, len(logged.ethernet_header) + packet.length)
+        if not isinstance(packet, str):
+            types = (at for at in range(12, length, 4) if int.from_bytes(frame[at : at + 2]) in ETHERTYPES)
+            length = max(length, next(types) + 2 + packet.length)
     return FrameSample(frame[:SAMPLE_BYTES], length, weight, verdict)
