@@ -176,11 +176,15 @@ class _RuleChains:
         lines: list[Line] = []
         for family, field in ((4, "ttl"), (6, "hoplimit")) if self.options.ttl else ():
             lines.append([{"mangle": {"key": header(IP[family], field), "value": self.options.ttl}}])
+        lines.append([_HAS_SOCKET, ACCEPT])
+        if self.choice.engine == "synproxy":
+            # Into synproxy's window of 0, a Linux client whose ACK was lost sends probes that prove no cookie.
+            lines.append([{"mangle": {"key": header("tcp", "window"), "value": 1}}])
         by_cpu = [
             [match(meta("cpu"), cpu), count(name), ACCEPT]
             for cpu, name in enumerate(sent_counters(self.rule.key))
         ]
-        reply = self._chain("reply", [*lines, [_HAS_SOCKET, ACCEPT], *by_cpu])
+        reply = self._chain("reply", lines + by_cpu)
         here = [_flags(SYN | ACK), match(meta("oif"), self.index), _ct("state", "invalid")]
         self.chains["send"] += [[*here, *flow, reply] for flow in self._flows(reply=True)]
 

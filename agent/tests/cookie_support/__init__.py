@@ -1,0 +1,1 @@
+"""Hosts, clients and hand-made handshakes for the tests of SYN cookies."""
