@@ -50,6 +50,10 @@ test-ui: setup ## Only Vitest
 test-browser: test-tools ## Only Playwright
 	cd e2e && npm test
 
+test-vm: setup ## The kernel tests on Debian 12's Linux 6.1 under QEMU, with VLAN and bond devices
+	@scripts/system-packages vm
+	$(AS_ROOT) lab/vm/run
+
 wheel: setup ## Build the wheel into dist/
 	$(BIN)/uv build --wheel
 

@@ -140,6 +140,8 @@ class _Rows:
             return self._found(cells, column)
         if not any(cells) or cells == self.header or cells[0].startswith(_COMMENT_MARKS):
             return []
+        if self.shape and len(cells) == self.shape[0] and not cells[self.shape[1]]:
+            return []
         self.titles += 1
         if self.shape or self.titles > _TITLE_LINES or _CUT_SHORT.fullmatch(cells[0]):
             raise ValueError(f"{line[:60]!r} is not an address: mend it, or put # before it")

@@ -30,7 +30,7 @@ def entries_of(text):
         "A net, Ltd [x]:198.19.4.0-198.19.4.255\nOne host:203.0.113.7-203.0.113.7\n",
         "First\tLast\tHits\n198.19.4.0\t198.19.4.255\t7\n203.0.113.7\t203.0.113.7\t9\n",
         '"seen","ip"\n"2026-01-02 03:04:05","198.19.4.0/24"\n"2026-01-02 03:04:06","203.0.113.7"\n',
-        b"Blocks for 01.02.2026;;\n;;\nWho;Address;Why\nJ\xfcrgen;198.19.4.0/24;a, b\n;203.0.113.7;c\n;;\n",
+        b"Blocks for 01.02.2026;;\n;;\nWho;Address;Why\nJ\xfcrgen;198.19.4.0/24;a, b\n;203.0.113.7;c\n;;ok\n",
         'ip,why\n198.19.4.0/24,"two\nlines"\n203.0.113.7,"saw 192.0.2.1, twice"\n',
         "deny 198.19.4.0/24;\ndeny 203.0.113.7;\n",
         'create s hash:net\nadd s 198.19.4.0/24 timeout 5\nadd s 203.0.113.7 comment "by 192.0.2.1"\n',

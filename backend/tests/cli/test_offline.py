@@ -1,0 +1,50 @@
+import json
+
+from policy_support.captures import pcap
+from policy_support.frames import frame
+from server_support.documents import drop, policy
+
+
+def test_a_suggested_policy_stops_the_attack_in_replay(floodwall, tmp_path):
+    attack = [frame(f"198.19.0.{i}", src_port=123, dst_port=1024 + i, payload=bytes(440)) for i in range(200)]
+    ordinary = [frame("198.18.0.123", src_port=123, dst_port=123, payload=bytes(48))] * 5
+    (tmp_path / "attack").write_bytes(pcap(attack + ordinary, snap=96))
+    (tmp_path / "ordinary").write_bytes(pcap(ordinary))
+    (tmp_path / "p.yaml").write_text(
+        floodwall("suggest", tmp_path / "attack", "--baseline", tmp_path / "ordinary").out
+    )
+    result = json.loads(floodwall("replay", tmp_path / "p.yaml", tmp_path / "attack", "--json").out)
+    assert (result["packets"], result["dropped"], result["rules"][0]["name"]) == (205, 200, "ntp-reflection")
+    assert "200 of 205 packets dropped" in floodwall("replay", tmp_path / "p.yaml", tmp_path / "attack").out
+
+
+def test_replay_needs_the_policys_lists_and_a_known_link_type(floodwall, tmp_path):
+    (tmp_path / "p.json").write_text(json.dumps(policy(drop(src="@bad"))))
+    (tmp_path / "capture").write_bytes(pcap([frame(), frame("198.19.0.2")]))
+    (tmp_path / "bad").write_text("198.19.0.2\n")
+    command = ("replay", tmp_path / "p.json", tmp_path / "capture", "--json")
+    assert "--list bad=FILE" in floodwall(*command).err
+    assert json.loads(floodwall(*command, "--list", f"bad={tmp_path / 'bad'}").out)["dropped"] == 1
+    (tmp_path / "capture").write_bytes(pcap([frame()], 105))
+    failed = floodwall(*command, "--list", f"bad={tmp_path / 'bad'}")
+    assert (failed.status, failed.out, "link type 105" in failed.err) == (1, "", True)
+
+
+def test_lists_check(floodwall, tmp_path):
+    path = tmp_path / "list"
+    path.write_text("::1\n10.0.1.0/24\n10.0.0.0/24\n")
+    assert json.loads(floodwall("lists", "check", path, "--json").out) == {
+        "ranges": [["10.0.0.0", "10.0.1.255"], ["::1", "::1"]],
+        "warnings": ["10.0.0.0/23 overlaps the private range 10.0.0.0/8"],
+    }
+    path.write_text("10.0.0.1\n10.0.0.256\n")
+    assert floodwall("lists", "check", path) == (
+        1,
+        "",
+        f"floodwall: {path}: line 2: '10.0.0.256' is not an IP address\n",
+    )
+
+
+def test_the_schema_knows_every_key_of_a_rule(floodwall):
+    schema = json.loads(floodwall("schema").out)
+    assert {"match", "except", "action"} <= schema["$defs"]["Rule"]["properties"].keys()
