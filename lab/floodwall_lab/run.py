@@ -15,6 +15,7 @@ from rich.table import Column, Table
 from floodwall_lab import programs
 from floodwall_lab.errors import LabError
 from floodwall_lab.net import LabHost
+from floodwall_lab.processes import Command
 from floodwall_lab.scratch import Scratch
 from floodwall_lab.stack.daemon import clean_environment
 from floodwall_lab.traffic.generator import Traffic
@@ -40,7 +41,7 @@ def run_scenario(scenario: Scenario, apply_arguments: Sequence[str]) -> dict[str
     with closing(Scratch()) as scratch, LabHost() as host, closing(Traffic(host)) as traffic:
 
         def agent(*arguments: str) -> str:
-            command = [programs.command("floodwall-agent"), *arguments, "--state-dir", scratch.path / "agent"]
+            command: Command = [programs.command("floodwall-agent"), *arguments, "--state-dir", scratch.path / "agent"]
             done = host.run(*command, check=False, env=clean_environment())
             if done.returncode:
                 raise LabError(done.stderr.strip())

@@ -4,10 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import dpkt
 import pytest
 
 from floodwall_lab.net import LabHost, Witness
+from floodwall_lab.traffic.headers import UDP, Envelope, constant
 
 pytestmark = pytest.mark.kernel
 
@@ -19,13 +19,9 @@ def host():
 
 
 def udp_frame(port, tag=b""):
-    packet = dpkt.ip.IP(
-        src=socket.inet_aton("198.19.0.1"),
-        dst=socket.inet_aton(LabHost.ipv4),
-        p=17,
-        data=dpkt.udp.UDP(sport=9, dport=port),
-    )
-    return bytes(12) + tag + b"\x08\x00" + bytes(packet)
+    envelope = Envelope(constant(socket.inet_aton("198.19.0.1")))
+    frame = envelope.frames(UDP, envelope.udp(9, port, constant(bytes(18)))).tobytes()
+    return frame[:12] + tag + frame[12:]
 
 
 @pytest.mark.parametrize("discovery", [False, True])

@@ -1,7 +1,6 @@
 import time
 from contextlib import closing
 
-import dpkt
 import pytest
 from pydantic import ValidationError
 
@@ -9,6 +8,7 @@ from floodwall_lab.net import LabHost
 from floodwall_lab.traffic.floods import frame_pool
 from floodwall_lab.traffic.generator import Traffic
 from floodwall_lab.traffic.scenario import LAB_RANGES, Stream
+from floodwall_policy.packet import parse_ethernet
 
 
 def stream(kind, **fields):
@@ -32,12 +32,12 @@ def kernel_counters(host):
 @pytest.mark.parametrize("family", ["ipv4", "ipv6"])
 @pytest.mark.parametrize(("kind", "flags"), [("syn", 0x02), ("ack", 0x10), ("syn_ack", 0x12)])
 def test_tcp_floods_vary_their_sources_and_ports_within_the_lab(family, kind, flags):
-    packets = [dpkt.ethernet.Ethernet(frame).data for frame in frame_pool(stream(kind, family=family))]
+    packets = [parse_ethernet(frame, len(frame)) for frame in frame_pool(stream(kind, family=family))]
     allowed = LAB_RANGES[int(family[-1])]
-    assert {(packet.data.flags, packet.data.dport) for packet in packets} == {(flags, 80)}
-    assert all(allowed.first <= int.from_bytes(packet.src) <= allowed.last for packet in packets)
+    assert {(packet.tcp_flags, packet.dst_port) for packet in packets} == {(flags, 80)}
+    assert all(allowed.first <= packet.src <= allowed.last for packet in packets)
     assert len({packet.src for packet in packets}) > 100
-    assert len({packet.data.sport for packet in packets}) > 100
+    assert len({packet.src_port for packet in packets}) > 100
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,9 @@ class LabServer:
             timeout=120,
             trust_env=False,
         )
-        serve = [programs.command("floodwall"), "serve", "--listen", f"127.0.0.1:{self.port}"]
+        serve = [str(programs.command("floodwall")), "serve", "--listen", f"127.0.0.1:{self.port}"]
         # The environment keeps the token out of the process list. TERM lets the server stop its PostgreSQL.
-        spawn = partial(processes.spawn, [*serve, "--data-dir", self.data_dir], death_signal="TERM")
+        spawn = partial(processes.spawn, [*serve, "--data-dir", str(self.data_dir)], death_signal="TERM")
         self.daemon = Daemon(
             "the server",
             scratch.path / "server.log",

@@ -17,13 +17,14 @@ from floodwall_lab.net.witness import SO_RCVBUFFORCE
 from floodwall_lab.traffic.batches import FramePool
 
 ROUND_SECONDS = 0.03
+PRIMING_SECONDS = 0.4
 
 
 class Filter(NamedTuple):
-    """`dropped` reads its own count of the flood, if it keeps one. `tend` is its work between rounds."""
+    """`dropped` reads its own count of the flood, if it keeps one. `tend` takes its samples, if any."""
 
     dropped: Callable[[], int] | None = None
-    tend: Callable[[], object] = lambda: None
+    tend: Callable[[], object] | None = None
 
 
 Install = Callable[[Rig], Filter]
@@ -52,6 +53,11 @@ class _Trial:
         rig.delivered = self._received = 0
         self._filter = case.install(rig)
         self.costs: list[float] = []
+        if self._filter.tend:
+            # The rounds are too short for a sampler to see their rate, so an unbroken flood sets it.
+            self._filter.tend()
+            self._received += rig.measure(case.flood, PRIMING_SECONDS).received
+            self._filter.tend()
 
     def _expect(self, what: str, expected: int, found: int) -> None:
         if found != expected:
@@ -63,13 +69,12 @@ class _Trial:
         played = self._rig.measure(self._case.flood, ROUND_SECONDS)
         self._received += warming.received + played.received
         self.costs.append(played.nanoseconds / played.received)
-        self._filter.tend()
 
     def figure(self) -> Figure:
         self._expect("reached the socket", self._received * self._case.delivered, self._rig.delivered)
         if self._filter.dropped:
             self._expect("were counted by the rule", self._received, self._filter.dropped())
-        # The first round fills caches and sets the sampling rate.
+        # The first round pays for what the kernel allocates lazily.
         low, median, high = statistics.quantiles(self.costs[1:], n=4)
         return Figure(self._case.row, self._case.column, median, "ns", (high - low) / median)
 

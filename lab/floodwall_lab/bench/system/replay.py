@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 from itertools import cycle, islice
 
-import dpkt
+from scapy.utils import RawPcapWriter
 
 from floodwall_lab.bench.packets.workloads import Match, drop_policy
 from floodwall_lab.bench.results import Effort, Section
@@ -15,11 +15,11 @@ from floodwall_lab.traffic.floods import frame_pool
 from floodwall_lab.traffic.scenario import Stream
 
 # The first half of these streams is dropped, by the last two rules.
-STREAMS = [
+STREAMS: list[dict[str, object]] = [
     {"kind": "reflection", "service": "ntp"},
     {"kind": "syn", "dst_port": 23},
     {"kind": "ack", "dst_port": 443},
-    {"kind": "udp", "family": "ipv6", "dst_port": 53},
+    {"kind": "udp", "family": "ipv6", "src_port": "32768-60999", "dst_port": 53},
 ]
 MATCHES: list[Match] = [
     {"src": ["192.0.2.0/24", "2001:db8::/32"]},
@@ -33,6 +33,7 @@ MATCHES: list[Match] = [
     {"protocol": "udp", "src_port": 123, "length": "400-65535"},
     {"protocol": "tcp", "dst_port": 23, "tcp_flags": {"set": ["syn"], "clear": ["ack"]}},
 ]
+ETHERNET = 1
 ROW = "`floodwall replay`, with its start"
 
 
@@ -44,10 +45,8 @@ def run(effort: Effort) -> Section:
     with closing(Scratch()) as scratch:
         capture, policy = scratch.path / "mixed.pcap", scratch.path / "ten-rules.json"
         policy.write_text(json.dumps(drop_policy(MATCHES)))
-        with capture.open("wb") as file:
-            dpkt.pcap.Writer(file).writepkts(
-                (n / 1e5, frame) for n, frame in enumerate(islice(frames, packets))
-            )
+        with RawPcapWriter(str(capture), linktype=ETHERNET) as writer:
+            writer.write(islice(frames, packets))
         ran = commands.floodwall("replay", policy, capture, "--json")
     counted = json.loads(ran.output)
     if (counted["packets"], counted["dropped"]) != (packets, packets // 2):
