@@ -5,7 +5,8 @@ import json
 import os
 import socket
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -51,13 +52,18 @@ class Folder:
                 time.sleep(0.02)
         raise AgentError(f"another command has been using {self.path} for {_PATIENCE_SECONDS} s")
 
-    def listen(self) -> socket.socket:
-        (self.path / _SOCKET).unlink(missing_ok=True)
+    @contextmanager
+    def listening(self) -> Iterator[socket.socket]:
+        path = self.path / _SOCKET
+        path.unlink(missing_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(self.socket_address)
-        (self.path / _SOCKET).chmod(0o600)
+        path.chmod(0o600)
         listener.listen()
-        return listener
+        try:
+            yield listener
+        finally:
+            path.unlink(missing_ok=True)
 
     def close(self) -> None:
         os.close(self._descriptor)

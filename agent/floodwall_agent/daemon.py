@@ -50,7 +50,8 @@ def run(path: Path, options: Options, enrollment: Enrollment | None) -> None:
                 signal.signal(number, lambda *_: daemon.stop())
             host.start(options)
             try:
-                daemon.run(folder.listen(), enrollment)
+                with folder.listening() as listener:
+                    daemon.run(listener, enrollment)
             finally:
                 host.reconciler.read_counters()
                 host.save_history()
@@ -73,7 +74,7 @@ class Daemon:
         self._ticks = 0
         self._advice: list[Advice] = []
         self._lifelines = Lifelines()
-        self._saved_placements = host.reconciler.placements()
+        self._saved: object = None
 
     def run(self, listener: socket.socket, enrollment: Enrollment | None) -> None:
         self._tick()
@@ -145,9 +146,9 @@ class Daemon:
         status = server_status(self._host)
         status.advice, status.lifelines = self._advice, self._lifelines
         self._link.outbox.put_status(status, even_if_same=even_if_same)
-        # After a change the saved ledgers no longer match the kernel's counters.
-        if (placements := self._host.reconciler.placements()) != self._saved_placements:
-            self._saved_placements = placements
+        # After a change or a repair, the saved ledgers no longer match the kernel's counters.
+        if (status.rules, status.events) != self._saved:
+            self._saved = status.rules, status.events
             self._host.save_history()
 
     def _accept(self, listener: socket.socket) -> None:

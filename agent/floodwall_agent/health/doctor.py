@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from glob import iglob
+from itertools import islice
 from pathlib import Path
 
 from floodwall_policy.plan import InterfaceFindings
@@ -24,6 +26,7 @@ _SATURATED_SHARE = 0.8
 _CONNTRACK_WARNING_SHARE, _CONNTRACK_CRITICAL_SHARE = 0.7, 0.9
 _BETTER_UDP_KERNEL = (6, 18)
 _EVERY_PROTOCOL = "0003"
+_MOST_DESCRIPTORS = 20_000
 
 
 class Doctor:
@@ -117,9 +120,11 @@ def packet_sockets(interfaces: Sequence[Interface]) -> Iterator[Advice]:
 
 @lru_cache(maxsize=64)
 def _owner(inode: str) -> str:
-    for process in Path("/proc").glob("[0-9]*"):
+    # Path.glob would fail when a process ends meanwhile.
+    for descriptor in map(Path, islice(iglob("/proc/[0-9]*/fd/*"), _MOST_DESCRIPTORS)):  # noqa: PTH207
         with suppress(OSError):
-            if any(str(link.readlink()) == f"socket:[{inode}]" for link in (process / "fd").iterdir()):
+            if str(descriptor.readlink()) == f"socket:[{inode}]":
+                process = descriptor.parent.parent
                 return f"{''.join(read_lines(process / 'comm'))} (process {process.name})"
     return "a program"
 

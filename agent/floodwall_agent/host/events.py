@@ -14,7 +14,7 @@ _KEPT = 50
 _KEPT_FOR = timedelta(hours=24)
 _LONGEST_MESSAGE = 1000
 # The kernel's refusals are tried again and again, and one mention says it all.
-_SAID_ONCE = ("refused", "failed")
+_SAID_ONCE = ("refused", "failed", "cookies")
 
 
 class EventLog:

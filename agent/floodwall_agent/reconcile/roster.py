@@ -70,11 +70,12 @@ class Roster:
         failures = []
         for interface in interfaces:
             guard = self.guards.pop(interface.name, None) or self._guard(interface, Ledger())
-            for name in guard.occupied | guard.drifted.keys():
+            for name in LAYERS:
                 try:
                     guard.vacate(name)
                 except LayerError as error:
-                    failures.append(f"{name} on {guard.name}: {error}")
+                    if name in guard.occupied:
+                        failures.append(f"{name} on {guard.name}: {error}")
             guard.close()
         for gone in set(self._memory.protected) - {interface.name for interface in interfaces}:
             self._dismiss(self._guard(Interface(gone, 0), Ledger()))

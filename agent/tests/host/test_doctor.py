@@ -1,0 +1,86 @@
+import os
+import socket
+
+import pytest
+
+from floodwall_agent.health import doctor
+from floodwall_agent.health.lifelines import read_lifelines
+from floodwall_agent.health.vitals import Vitals, health_between
+from floodwall_policy.wire.report import Health
+
+
+def test_health_is_the_busiest_core_and_rates_a_second():
+    before = Vitals(10, {"cpu0": (0, 0), "cpu1": (50, 100)}, {"eth0": (5, 1000)}, 1, 2)
+    now = Vitals(12, {"cpu0": (10, 200), "cpu1": (230, 300)}, {"eth0": (25, 3000), "new": (99, 99)}, 9, 2)
+    health = health_between(before, now)
+    assert (health.softirq_share, health.nic_drops, health.listen_overflows, health.sent_bps) == (
+        0.9,
+        10,
+        4,
+        8000,
+    )
+    assert [found.check for found in doctor.saturated_core([health, Health()])] == ["saturated_core"]
+    assert list(doctor.saturated_core([Health(softirq_share=0.5)])) == []
+
+
+@pytest.mark.parametrize(
+    ("share", "severities"), [(None, []), (0.5, []), (0.75, ["warning"]), (1, ["critical"])]
+)
+def test_conntrack(share, severities):
+    assert [found.severity for found in doctor.conntrack(share)] == severities
+
+
+@pytest.mark.parametrize(
+    ("release", "old"), [("6.1.0-40-amd64", True), ("6.9", True), ("6.18.2", False), ("7.0", False)]
+)
+def test_kernel(release, old):
+    assert bool(list(doctor.kernel_version(release))) == old
+
+
+@pytest.mark.kernel
+def test_it_finds_a_taken_hook_a_packet_socket_and_a_full_udp_buffer(agent, machine):
+    examiner, reconciler = doctor.Doctor(), agent.start().host.reconciler
+
+    def problems():
+        examiner.measure(reconciler)
+        return {found.check: found.problem for found in examiner.examine(reconciler)}
+
+    checks = {"native_xdp", "packet_socket", "udp_buffers"}
+    assert not checks & problems().keys()
+    machine.strip("xdp")
+    machine.take_xdp()
+    agent.wait()
+    with (
+        machine.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3)),
+        machine.socket(kind=socket.SOCK_DGRAM) as deaf,
+    ):
+        deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
+        deaf.bind(("127.0.0.1", 0))
+        for _ in range(50):
+            deaf.sendto(bytes(1000), deaf.getsockname())
+        found = problems()
+    assert checks <= found.keys()
+    assert f"(process {os.getpid()})" in found["packet_socket"]
+    assert "lately" in found["udp_buffers"]
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("machine", [{"queues": 1}, {"queues": 2}], indirect=True)
+def test_the_command_counts_receive_queues_with_no_agent_running(command, machine, request):
+    single = request.node.callspec.params["machine"]["queues"] == 1 and os.cpu_count() > 1
+    assert ("eth0 has one receive queue" in command("doctor").stdout) == single
+    assert "xdp" not in machine.ip("link show eth0")
+
+
+@pytest.mark.kernel
+def test_lifelines_name_ssh_clients_and_gateways(agent, machine):
+    with (
+        socket.create_server(("::", 22), family=socket.AF_INET6, dualstack_ipv6=True) as sshd,
+        machine.peer.socket() as client,
+    ):
+        client.connect((machine.ipv4, 22))
+        with sshd.accept()[0]:
+            found = read_lifelines(agent.open().reconciler.network)
+        assert found.ssh_sessions == [(*client.getsockname(), machine.ipv4, 22)]
+    assert found.gateways == [machine.peer_ipv4, machine.peer_ipv6]
+    assert found.addresses == [machine.ipv4, machine.ipv6]

@@ -1,0 +1,126 @@
+"""A damaged file or a full disk costs no protection."""
+
+import shutil
+from contextlib import suppress
+
+import pytest
+from agent_support.documents import base, listed, port, revision, snapshot
+
+from floodwall_agent.state.files import Record
+from floodwall_agent.state.records import Sysctls
+from floodwall_policy.wire.snapshot import ListReference
+
+ENTRIES = base("198.19.7.0/24")
+
+
+def files_in(folder):
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def fill(folder):
+    with suppress(OSError), (folder / "filler").open("ab", buffering=0) as filler:
+        for _ in range(1000):
+            filler.write(bytes(4096))
+
+
+def push(agent, number=1, *more):
+    lists = {"bad": ListReference(digest=ENTRIES.digest)}
+    agent.receive(snapshot(revision(number, port(number), listed("bad"), *more), lists=lists), ENTRIES)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[:-9],
+        lambda data: data.replace(b"yes", b"not"),
+        lambda data: b"\xff" * 99,
+    ],
+)
+def test_a_record_outlasts_damage_to_one_file_and_owns_up_to_both(tmp_path, damage):
+    record, value = Record(tmp_path / "some.state", Sysctls), Sysctls(originals={"kept": "yes"})
+    assert record.load() == (None, None)
+    record.save(value)
+    first, second = files_in(tmp_path)
+    assert {first.stat().st_mode & 0o777, second.stat().st_mode & 0o777} == {0o600}
+    first.write_bytes(damage(first.read_bytes()))
+    assert record.load() == (value, None)
+    second.write_bytes(damage(second.read_bytes()))
+    assert record.load() == (None, f"{first} is damaged, or from a later version")
+
+
+@pytest.mark.kernel
+def test_after_a_reboot_all_is_in_force_before_the_server_is_reached(agent, machine):
+    push(agent.start())
+    agent.apply(port(2))
+    agent.folder.joinpath("server.state").write_text("{")
+    agent.folder.joinpath("local.state").unlink()
+    agent.reboot()
+    assert (machine.stopped(1, 2, 3), machine.stopped_sources("198.19.7.7")) == ([1, 2], ["198.19.7.7"])
+    assert agent.outcomes == {"edge": ("applied", 1)}
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("loss", ["garbled", "deleted", "list"])
+def test_with_its_state_lost_the_agent_leaves_the_kernel_alone_until_a_policy_arrives(agent, machine, loss):
+    push(agent.start())
+    agent.close()
+    for path in files_in(agent.folder / "lists" if loss == "list" else agent.folder):
+        path.unlink() if loss == "deleted" else path.write_bytes(b"garbage")
+    for _ in ("one restart", "another"):
+        agent.start().host.admit([("198.18.0.2", 443)])
+        agent.wait()
+        agent.host.save_history()
+        assert (machine.stopped(1, 2), machine.stopped_sources("198.19.7.7")) == ([1], ["198.19.7.7"])
+        assert "stay until a policy arrives" in agent.status.error
+    push(agent, 2)
+    agent.reboot()
+    assert (machine.stopped(1, 2), agent.status.error) == ([2], None)
+
+
+@pytest.mark.kernel
+def test_off_needs_no_state(agent, machine):
+    agent.start().apply(port(1, layer="tc"), port(2, layer="raw"))
+    agent.close()
+    shutil.rmtree(agent.folder)
+    agent.folder.mkdir()
+    agent.open().turn_off()
+    assert machine.stopped(1, 2) == []
+
+
+@pytest.mark.kernel
+def test_a_full_disk_still_takes_an_edit_of_the_same_size(small_disk, agent, machine):
+    agent.folder = small_disk
+    push(agent.start())
+    fill(small_disk)
+    push(agent, 2)
+    agent.reboot()
+    assert machine.stopped(1, 2) == [2]
+
+
+@pytest.mark.kernel
+def test_a_policy_that_cannot_be_saved_is_enforced_and_a_restart_does_not_undo_it(small_disk, agent, machine):
+    agent.folder = small_disk
+    push(agent.start())
+    fill(small_disk)
+    many = [port(number) for number in range(100, 500)]
+    push(agent, 2, *many)
+    assert agent.outcomes == {"edge": ("applied", 2)}
+    assert "No space left on device" in agent.status.error
+    agent.start()
+    assert machine.stopped(1, 2) == [2]
+
+    push(agent, 3, *many)
+    (small_disk / "filler").unlink()
+    agent.wait()
+    assert agent.status.error is None
+    agent.reboot()
+    assert machine.stopped(1, 2, 3) == [3]
+
+
+@pytest.mark.kernel
+def test_lists_that_nothing_names_are_deleted(agent):
+    push(agent.start())
+    assert [path.name for path in files_in(agent.folder / "lists")] == [ENTRIES.digest]
+    agent.receive(snapshot())
+    assert files_in(agent.folder / "lists") == []

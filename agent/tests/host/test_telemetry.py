@@ -1,0 +1,91 @@
+import pytest
+
+from floodwall_agent.layers.base import FrameSample
+from floodwall_agent.link.backoff import Backoff
+from floodwall_agent.telemetry.backlog import MOST_REPORTS, MOST_RULE_TOTALS, Backlog, Measurement, encode
+from floodwall_agent.telemetry.reservoir import Reservoir, thin
+from floodwall_policy.wire.report import Report
+from floodwall_policy.wire.snapshot import SampleRequest
+
+
+def measurement(sequence, *names, run="run"):
+    report = Report(boot_id=run, sequence=sequence, clock=sequence, interfaces=[])
+    return Measurement(report, {("eth0", f"edge/{name}"): ("xdp", (sequence, *[0] * 8)) for name in names})
+
+
+def drain(backlog, now=1e6):
+    return [Report.model_validate_json(encode(*taken, now)) for taken in iter(backlog.take, None)]
+
+
+def matched(report):
+    return {rule.name: rule.matched[0] for rule in report.rules}
+
+
+def test_a_new_connection_gets_what_was_not_stored_and_starts_with_every_rule():
+    backlog = Backlog()
+    for found in (measurement(1, "a", "b"), measurement(2, "a"), measurement(3, "c"), measurement(4)):
+        backlog.add(found)
+    assert [report.complete for report in drain(backlog)] == [True, False, False, False]
+    backlog.stored("run", 2)
+    backlog.stored("another run", 4)
+    backlog.rewind()
+    again = drain(backlog, now=10)
+    assert [(r.sequence, r.age, r.complete) for r in again] == [(3, 7, True), (4, 6, False)]
+    assert matched(again[0]) == {"a": 2, "b": 1, "c": 3}
+
+
+def test_a_new_run_does_not_inherit_the_totals_of_the_last():
+    backlog = Backlog()
+    backlog.add(measurement(1, "a"))
+    drain(backlog)
+    backlog.stored("run", 1)
+    backlog.add(measurement(1, "b", run="next"))
+    assert [(report.complete, matched(report)) for report in drain(backlog)] == [(True, {"b": 1})]
+
+
+@pytest.mark.parametrize(("seconds", "rules"), [(2000, 1), (100, 1000)])
+def test_a_long_outage_is_bounded_and_loses_no_count(seconds, rules):
+    backlog, names = Backlog(), [f"rule-{number}" for number in range(rules)]
+    for sequence in range(1, seconds + 1):
+        backlog.add(measurement(sequence, *names, *(["once"] if sequence == 2 else [])))
+        assert len(backlog) <= min(MOST_REPORTS, MOST_RULE_TOTALS // rules)
+    reports = drain(backlog)
+    assert (reports[0].sequence, reports[-1].sequence) == (1, seconds)
+    assert [matched(report)["once"] for report in reports if "once" in matched(report)] == [2]
+
+
+def samples(count, verdict="passed", weight=1.0, mark=b"x"):
+    return [FrameSample(mark * 200, 200, weight, verdict)] * count
+
+
+def test_thinning_keeps_each_verdicts_total_and_a_rare_verdict_whole():
+    kept = thin(samples(5000, "dropped", 100) + samples(10), 100)
+    assert len(kept) == 100
+    assert [sample.weight for sample in kept if sample.verdict == "passed"] == [1] * 10
+    assert sum(sample.weight for sample in kept) == pytest.approx(500_010)
+
+
+def test_the_baseline_is_from_before_the_attack_and_both_sets_give_true_rates():
+    reservoir = Reservoir()
+    for second in range(200):
+        attack = second >= 180
+        reservoir.add(
+            samples(200, weight=500 if attack else 2, mark=b"!" if attack else b"x"), second, second + 1
+        )
+    reply = reservoir.answer(SampleRequest(id="r", baseline=True, limit=500), now=200)
+    for found, mark, pps in ((reply.recent, b"!", 100_000), (reply.baseline, b"x", 400)):
+        ages = [sample.age for sample in found]
+        assert 250 <= len(found) <= 500
+        assert {sample.frame for sample in found} == {mark * 128}
+        assert sum(sample.weight for sample in found) / (max(ages) - min(ages)) == pytest.approx(
+            pps, rel=0.02
+        )
+    assert reservoir.answer(SampleRequest(id="r"), now=200).baseline == []
+
+
+def test_waits_grow_to_a_ceiling_and_differ():
+    backoff = Backoff(first=1, longest=8)
+    waits = [backoff.next() for _ in range(50)]
+    assert waits[0] <= 1 and all(2 <= wait <= 8 for wait in waits[3:]) and len(set(waits)) == 50
+    backoff.reset()
+    assert backoff.next() <= 1
