@@ -12,7 +12,9 @@ export default defineConfig({
     // The Content-Security-Policy allows no data: fonts.
     assetsInlineLimit: 0,
     reportCompressedSize: false,
+    // What counts is the first load, gzipped, which a browser test holds under 400 kB.
+    chunkSizeWarningLimit: 1000,
   },
-  server: { proxy: { "/api": process.env.FLOODWALL_SERVER ?? "http://127.0.0.1:8400" } },
+  server: { proxy: { "/api": process.env.FLOODWALL_SERVER ?? "http://127.0.0.1:8080" } },
   test: { environment: "happy-dom", env: { TZ: "UTC" } },
 });

@@ -1,0 +1,42 @@
+import AxeBuilder from "@axe-core/playwright";
+import { expect, type Page } from "@playwright/test";
+
+const DESK = { width: 1440, height: 900 };
+const PHONE = { width: 375, height: 740 };
+const LOOKS = [
+  { name: "dark", colorScheme: "dark", viewport: DESK, rules: ["color-contrast", "link-in-text-block"] },
+  { name: "phone", colorScheme: "light", viewport: PHONE },
+  { name: "light", colorScheme: "light", viewport: DESK },
+] as const;
+
+/** Whatever is wider than the screen, or than the dialog that holds it. */
+function sidewaysScrollers(): string[] {
+  return [document.documentElement, ...document.querySelectorAll("[role=dialog]")]
+    .filter((element) => element.scrollWidth > element.clientWidth + 1)
+    .map((element) => `${element.tagName} is ${element.scrollWidth} wide`);
+}
+
+/**
+ * Checks the page as it stands in dark, at a phone's width and in light: no serious axe finding, and no
+ * sideways scrolling. With LOOKS_FOLDER set, it also leaves a screenshot of each there.
+ */
+export async function expectGoodLooks(page: Page, title: string) {
+  await expect(page.getByRole("status", { name: "Loading" })).toHaveCount(0);
+  for (const look of LOOKS) {
+    await page.emulateMedia({ colorScheme: look.colorScheme });
+    await page.setViewportSize(look.viewport);
+    await expect(page.locator("html")).toHaveAttribute("data-mantine-color-scheme", look.colorScheme);
+    const axe = new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ["violations"] });
+    if ("rules" in look) axe.withRules([...look.rules]);
+    // A live page may be caught in mid-change, such as a fading tooltip. A real fault stays.
+    await expect(async () => {
+      const findings = (await axe.analyze()).violations
+        .filter(({ impact }) => impact === "serious" || impact === "critical")
+        .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
+      expect([...findings, ...(await page.evaluate(sidewaysScrollers))], `${title}, ${look.name}`).toEqual([]);
+    }).toPass({ timeout: 30_000 });
+    const folder = process.env.LOOKS_FOLDER;
+    const fullPage = !(await page.getByRole("dialog").count());
+    if (folder) await page.screenshot({ path: `${folder}/${title}-${look.name}.png`, fullPage });
+  }
+}
