@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from floodwall_agent.kernel.libbpf import XdpHook, load_object
 from floodwall_lab import programs
 from floodwall_lab.net import LabHost
 from floodwall_lab.net.relay import Relay
@@ -28,9 +29,8 @@ class Member:
         self.relay = Relay(self.host, server_port)
         self.traffic = Traffic(self.host)
         if kind == "xdp_taken":
-            self.host.run(
-                "ip", "link", "set", "eth0", "xdpdrv", "obj", programs.bpf_object("foreign"), "sec", "xdp"
-            )
+            with self.host.inside(), load_object(programs.bpf_object("foreign")) as foreign:
+                XdpHook(self.host.index).attach(foreign.programs["xdp_lb"])
         options = [
             "--server",
             f"http://{self.relay.address}",
