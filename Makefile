@@ -15,6 +15,7 @@ help: ## List these targets
 setup: ## Install what is missing, build, and leave the commands in .venv/bin
 	@scripts/system-packages build server lab
 	@$(MAKE) --no-print-directory .venv/installed assets
+	@$(BIN)/python -m compileall -q policy agent backend lab
 
 run: setup ## Start the server on its own PostgreSQL
 	$(BIN)/floodwall serve

@@ -5,13 +5,13 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from . import limits
 from .address_list import ListBase
-from .addresses import Family, Span, format_address, parse_span
+from .addresses import Family, Span, parse_span
 from .errors import InputError
 
 _LONGEST_LINE = 4096
@@ -30,6 +30,7 @@ _DASH = re.compile(r"(?<=[\da-fA-F:])\s*[-\u2013]\s*(?=\d+\.\d+\.\d+\.|[\da-fA-F
 _TRAILING_COMMENT = re.compile(r"\s(?:#|//).*|(?<=\d)#.*")
 _OPEN_CELL = re.compile(r'(?:^|[,;\t])"')
 _RANGE_START = re.compile(r"start|first|from|begin", re.IGNORECASE)
+_PREFIX_LENGTH = re.compile(r"prefix|cidr|mask", re.IGNORECASE)
 _RANGE_END = re.compile(r"end|last|stop|(?<![a-z])to(?![a-z])", re.IGNORECASE)
 
 
@@ -135,7 +136,7 @@ class _Rows:
         if line.startswith(("create ", "add ", "flush ")):
             return self._read_ipset(line.split())
         cells = _split(line)
-        column = next((i for i, cell in enumerate(cells) if _ADDRESS_LIKE.fullmatch(cell)), None)
+        column = _address_column(cells)
         if column is not None:
             return self._found(cells, column)
         if not any(cells) or cells == self.header or cells[0].startswith(_COMMENT_MARKS):
@@ -174,20 +175,24 @@ class _Rows:
         """The entry that starts in this column. A second address may be its end, its netmask or another."""
         first = _parse(cells[column])
         others = [i for i in range(column + 1, len(cells)) if _ADDRESS_LIKE.fullmatch(cells[i])]
+        if names and first.first == first.last and (named := _by_names(cells, [column, *others], names)):
+            return [named]
         if not others:
             return [first]
         second = _parse(cells[others[0]])
-        if second.family == first.family and first.first == first.last and others[0] == column + 1:
-            start, end = (format_address(first.family, span.last) for span in (first, second))
+        if second.family == first.family and first.first == first.last and others == [column + 1]:
             if prefix := _prefix_of(second):
-                return [parse_span(f"{start}/{prefix}")]
-            if names and _RANGE_START.search(names[column]) and _RANGE_END.search(names[column + 1]):
-                return [parse_span(f"{start}-{end}")]
-            if not names and len(others) == 1 and first.first < second.first:
+                return [_parse(f"{cells[column]}/{prefix}")]
+            if not names and first.first < second.first:
                 if first.first & 0xFF == 0 and second.first & 0xFF == 0xFF:
-                    return [parse_span(f"{start}-{end}")]
+                    return [Span(first.family, first.first, second.last)]
                 if len(cells) == 2 and self.shape != (1, 0):
                     self.warnings["pairs"] = "two addresses on a line were read as two: write a range as a-b"
+        if not names and len(others) == 1 and first.first < second.first:
+            if first.first & 0xFF == 0 and second.first & 0xFF == 0xFF:
+                return [parse_span(f"{start}-{end}")]
+            if len(cells) == 2 and self.shape != (1, 0):
+                self.warnings["pairs"] = "two addresses on a line were read as two: write a range as a-b"
         if not names and len(others) == sum(map(bool, cells)) - 1:
             return [first, *(_parse(cells[i]) for i in others)]
         if second.family != first.family:
@@ -195,6 +200,23 @@ class _Rows:
         read = repr(names[column]) if names else f"column {column + 1}"
         self.warnings["columns"] = f"rows hold several addresses, and only {read} was read"
         return [first]
+
+
+def _address_column(cells: list[str]) -> int | None:
+    return next((index for index, cell in enumerate(cells) if _ADDRESS_LIKE.fullmatch(cell)), None)
+
+
+def _by_names(cells: list[str], address_columns: list[int], names: list[str]) -> Span | None:
+    """The range or network that a row spreads over two columns, in whatever order."""
+
+    def cell_under(name: re.Pattern[str], columns: Iterable[int]) -> str | None:
+        return next((cells[column] for column in columns if name.search(names[column])), None)
+
+    start, end = cell_under(_RANGE_START, address_columns), cell_under(_RANGE_END, address_columns)
+    if start and end:
+        return _parse(f"{start}-{end}")
+    prefix = cell_under(_PREFIX_LENGTH, (i for i, cell in enumerate(cells) if cell.lstrip("/").isdecimal()))
+    return _parse(f"{cells[address_columns[0]]}/{prefix.lstrip('/')}") if prefix else None
 
 
 def _whole_row(line: str, following: Iterator[tuple[int, str]]) -> str:
@@ -216,7 +238,7 @@ def _split(line: str) -> list[str]:
             cells = [
                 cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             ]
-            if any(_ADDRESS_LIKE.fullmatch(cell) for cell in cells) or not _ADDRESS_LIKE.search(line):
+            if _address_column(cells) is not None or not _ADDRESS_LIKE.search(line):
                 return cells
     words = [word.strip("\"',;") for word in line.split()]
     for index, word in enumerate(words):
@@ -250,10 +272,10 @@ def _walk(value: object, rows: _Rows) -> Iterator[Span]:
         for item in value:
             yield from _walk(item, rows)
     elif isinstance(value, dict):
-        texts = {key: item.strip() for key, item in value.items() if isinstance(item, str)}
-        if addresses := {key: item for key, item in texts.items() if _ADDRESS_LIKE.fullmatch(item)}:
-            names = sorted(addresses, key=lambda name: bool(_RANGE_END.search(name)))
-            yield from rows.entries([addresses[name] for name in names], 0, names)
+        texts = {key: str(item).strip() for key, item in value.items() if isinstance(item, str | int)}
+        cells = list(texts.values())
+        if (column := _address_column(cells)) is not None:
+            yield from rows.entries(cells, column, list(texts))
         for key, item in value.items():
             yield from _walk(key, rows)
             if key not in texts:

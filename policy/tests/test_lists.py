@@ -32,6 +32,8 @@ def entries_of(text):
         '"seen","ip"\n"2026-01-02 03:04:05","198.19.4.0/24"\n"2026-01-02 03:04:06","203.0.113.7"\n',
         b"Blocks for 01.02.2026;;\n;;\nWho;Address;Why\nJ\xfcrgen;198.19.4.0/24;a, b\n;203.0.113.7;c\n;;ok\n",
         'ip,why\n198.19.4.0/24,"two\nlines"\n203.0.113.7,"saw 192.0.2.1, twice"\n',
+        "End,Hits,Start\n198.19.4.255,7,198.19.4.0\n203.0.113.7,9,203.0.113.7\n",
+        "Prefix length,Network\n24,198.19.4.0\n/32,203.0.113.7\n",
         "deny 198.19.4.0/24;\ndeny 203.0.113.7;\n",
         'create s hash:net\nadd s 198.19.4.0/24 timeout 5\nadd s 203.0.113.7 comment "by 192.0.2.1"\n',
         '{"net": "198.19.4.0/24"}\n{"net": "203.0.113.7", "at": "10:20:30"}\n{"records": 2}\n',
