@@ -8,16 +8,14 @@ type Measured = number | null | undefined;
 
 /** Three significant digits and an SI prefix: 1.24 Mpps. */
 export function formatSi(value: Measured, unit = ""): string {
-  if (value == null) return UNKNOWN;
+  if (typeof value !== "number") return UNKNOWN;
   let scaled = value;
   let step = 0;
   while (Math.abs(scaled) >= 999.5 && step < PREFIXES.length - 1) {
     scaled /= 1000;
     step += 1;
   }
-  const digits = step
-    ? scaled.toPrecision(3)
-    : String(Number(scaled.toPrecision(Math.abs(scaled) < 100 ? 2 : 3)));
+  const digits = step ? scaled.toPrecision(3) : String(Number(scaled.toPrecision(3)));
   return `${digits} ${PREFIXES[step]}${unit}`.trimEnd();
 }
 

@@ -4,9 +4,11 @@ import type { Labels } from "./document";
 const NEEDS_QUOTES = /[\s,;"]/;
 const PAIR = /([^\s,;=:"]+)\s*[=:]\s*("(?:[^"\\]|\\.)*"|[^\s,;"]*)/g;
 
+const quoted = (value: string) => `"${value.replace(/["\\]/g, "\\$&")}"`;
+
 export const formatLabels = (labels: Labels = {}) =>
   Object.entries(labels)
-    .map(([key, value]) => `${key}=${!value || NEEDS_QUOTES.test(value) ? JSON.stringify(value) : value}`)
+    .map(([key, value]) => `${key}=${!value || NEEDS_QUOTES.test(value) ? quoted(value) : value}`)
     .join(", ");
 
 /** Reads `role=web, site: "New York"`. What it cannot read is refused, as leaving it out would select more hosts. */

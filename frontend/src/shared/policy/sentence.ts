@@ -1,4 +1,4 @@
-import { formatBps, formatCount, formatPps } from "@/shared/format/numbers";
+import { formatBps, formatCount } from "@/shared/format/numbers";
 import {
   type Action,
   asList,
@@ -95,13 +95,16 @@ export function describeMatch(match: Match): string {
   ]);
 }
 
+/** A limit is shown in full. While it is being typed, it may not be a number yet. */
+const packetRate = (pps: number | undefined) => `${pps?.toLocaleString("en-US") || "…"} pps`;
+
 function describeRate({ pps, bps, burst, per, prefix }: Rate): string {
   const keys = asList(per).flatMap((key) => (key === "rule" ? [] : [RATE_KEYS[key]]));
   const widths = Object.entries(prefix ?? {}).map(
     ([family, bits]) => `${family.replace("ip", "IP")} /${bits}`,
   );
   return join([
-    `to ${bps === undefined ? formatPps(pps) : formatBps(bps)}`,
+    `to ${bps === undefined ? packetRate(pps) : formatBps(bps)}`,
     keys.length > 0 && `per ${keys.join(" and ")}`,
     widths.length > 0 && `(${widths.join(", ")})`,
     burst !== undefined && `in bursts of ${formatCount(burst)}`,
@@ -114,7 +117,7 @@ export function describeRule(rule: Rule): string {
     (rule.action === "syn_cookie" || rule.action === "notrack") && "for",
     describeMatch(rule.match),
     rule.rate && describeRate(rule.rate),
-    rule.cookie?.above_pps !== undefined && `above ${formatPps(rule.cookie.above_pps)}`,
+    rule.cookie?.above_pps !== undefined && `above ${packetRate(rule.cookie.above_pps)}`,
   ]);
   return rule.except ? `${main}, except ${describeMatch(rule.except)}` : main;
 }

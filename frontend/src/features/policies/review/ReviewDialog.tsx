@@ -7,6 +7,7 @@ import { Loaded } from "@/shared/components/Loaded";
 import { Panel } from "@/shared/components/Panel";
 import type { Policy } from "@/shared/policy/document";
 
+import { DraftPreview } from "@/shared/preview/DraftPreview";
 import { ChangeList } from "./ChangeList";
 import { Reach } from "./Reach";
 import classes from "./ReviewDialog.module.css";
@@ -43,6 +44,9 @@ export function ReviewDialog({ before, ...saving }: Props) {
           </Panel>
           <Loaded query={review}>{(found) => found && <Reach review={found} />}</Loaded>
         </SimpleGrid>
+        <Panel title="Effect on recent traffic">
+          <DraftPreview document={document} />
+        </Panel>
       </Stack>
       <SaveForm
         {...saving}

@@ -1,0 +1,63 @@
+import { expect, test } from "vitest";
+import { parse } from "yaml";
+import type { Policy, Rule } from "@/shared/policy/document";
+import { toYaml } from "../source/toYaml";
+import { TEMPLATES } from "../templates/templates";
+import { readRule, ruleValues } from "./ruleValues";
+
+const EVERY_FIELD: Rule[] = [
+  {
+    name: "limit",
+    description: 'two\nlines: {"quoted"} #',
+    match: {
+      dst: ["@list", "::1"],
+      family: "ipv6",
+      src_port: 0,
+      ttl: "1-5",
+      dscp: 46,
+      vlan: [1, 2],
+      fragment: ["none", "first"],
+    },
+    except: { payload: [{ offset: 0, hex: "1e10", mask: "00ff" }, { hex: "00" }] },
+    action: "rate_limit",
+    rate: { bps: 100_000_000_000, per: ["source", "dst_port"], prefix: { ipv4: 0, ipv6: 48 } },
+    mode: "observe",
+    expires: "2027-01-01T06:00:00+01:00",
+    layer: "tc",
+  },
+  {
+    name: "123",
+    match: { protocol: "icmp", icmp_type: 0, icmp_code: 0 },
+    action: "rate_limit",
+    rate: { pps: 0.001, burst: 1 },
+  },
+  {
+    name: "null",
+    match: { tcp_mss: "1-535" },
+    action: "syn_cookie",
+    cookie: {
+      mss: { ipv4: 536, ipv6: 1220 },
+      window_scale: 0,
+      ttl: 64,
+      validate_acks: true,
+      above_pps: 1,
+      max_replies_pps: 2,
+    },
+  },
+];
+const RULES = [...EVERY_FIELD, ...TEMPLATES.flatMap((template) => template.rules)];
+
+test.each(RULES)("the form gives back $name as it was", (rule) => {
+  expect(readRule(ruleValues(rule), 0)).toStrictEqual(rule);
+});
+
+test("a field that holds only punctuation is sent to be refused, not left out to match everything", () => {
+  expect(readRule({ ...ruleValues({}), match: { src: " , ", dst: " " } }, 0).match).toStrictEqual({
+    src: [],
+  });
+});
+
+test("the YAML view spells the same document", () => {
+  const policy: Policy = { version: 1, name: "true", hosts: { rack: "07" }, rules: RULES };
+  expect(parse(toYaml(policy))).toStrictEqual(policy);
+});

@@ -1,0 +1,32 @@
+import { expect, test } from "vitest";
+import type { Rule } from "./document";
+import { ruleSentence } from "./sentence";
+
+test.each<[Omit<Rule, "name">, string]>([
+  [{ action: "drop", match: {} }, "Drop every packet"],
+  [
+    { action: "drop", match: { protocol: 17, src_port: 123, length: "400-65535" } },
+    "Drop UDP from port 123 with length 400-65535",
+  ],
+  [
+    { action: "pass", match: { family: "ipv6", dst_port: [1, 2, 3, 4, 5, 6] } },
+    "Pass IPv6 TCP or UDP to port 1, 2, 3, 4 or 2 more",
+  ],
+  [
+    {
+      action: "rate_limit",
+      match: { src: "@bad" },
+      rate: { pps: 1234, burst: 400, per: ["source", "dst_port"] },
+    },
+    "Limit packets from @bad to 1,234 pps per source and destination port in bursts of 400",
+  ],
+  [
+    {
+      action: "syn_cookie",
+      match: { tcp_flags: { set: "syn", clear: ["ack", "rst"] } },
+      except: { vlan: 7 },
+    },
+    "SYN cookies for TCP with SYN and no ACK/RST, except packets on VLAN 7",
+  ],
+  [{ action: "drop", match: { fragment: "later", ttl: 0 } }, "Drop packets with TTL 0 if a later fragment"],
+])("%j reads as a sentence", (rule, text) => expect(ruleSentence({ name: "rule", ...rule })).toBe(text));
