@@ -188,11 +188,6 @@ class _Rows:
                     return [Span(first.family, first.first, second.last)]
                 if len(cells) == 2 and self.shape != (1, 0):
                     self.warnings["pairs"] = "two addresses on a line were read as two: write a range as a-b"
-        if not names and len(others) == 1 and first.first < second.first:
-            if first.first & 0xFF == 0 and second.first & 0xFF == 0xFF:
-                return [parse_span(f"{start}-{end}")]
-            if len(cells) == 2 and self.shape != (1, 0):
-                self.warnings["pairs"] = "two addresses on a line were read as two: write a range as a-b"
         if not names and len(others) == sum(map(bool, cells)) - 1:
             return [first, *(_parse(cells[i]) for i in others)]
         if second.family != first.family:

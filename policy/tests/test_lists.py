@@ -34,6 +34,7 @@ def entries_of(text):
         'ip,why\n198.19.4.0/24,"two\nlines"\n203.0.113.7,"saw 192.0.2.1, twice"\n',
         "End,Hits,Start\n198.19.4.255,7,198.19.4.0\n203.0.113.7,9,203.0.113.7\n",
         "Prefix length,Network\n24,198.19.4.0\n/32,203.0.113.7\n",
+        "198.19.4.0\t198.19.4.255\t24\n203.0.113.7\t-\t32\n",
         "deny 198.19.4.0/24;\ndeny 203.0.113.7;\n",
         'create s hash:net\nadd s 198.19.4.0/24 timeout 5\nadd s 203.0.113.7 comment "by 192.0.2.1"\n',
         '{"net": "198.19.4.0/24"}\n{"net": "203.0.113.7", "at": "10:20:30"}\n{"records": 2}\n',
