@@ -160,7 +160,10 @@ class Host:
                 self._enforce()
             if lapsed or self.server.good is not before:
                 self._save_server()
-        if not self.off:
+        if self.off:
+            # Synproxy's table stays until the last connection through it has ended.
+            self.cookies.tick()
+        else:
             self.reconciler.check()
 
     def _run_timers(self) -> bool:
