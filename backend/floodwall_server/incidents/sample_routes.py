@@ -60,6 +60,7 @@ def _tops(samples: Sequence[Seen], match: Match, sampled: int, selected: int) ->
     for seen in matching:
         packets[seen.stopped] += seen.weight
         bits[seen.stopped] += 8 * seen.weight * seen.packet.length
+    tops, vectors = summarise(matching)
     return SampledTops(
         hosts_sampled=sampled,
         hosts_selected=selected,
@@ -69,7 +70,8 @@ def _tops(samples: Sequence[Seen], match: Match, sampled: int, selected: int) ->
         passed_bps=bits[0],
         stopped_pps=packets[1],
         stopped_bps=bits[1],
-        tops={name: list(map(TopValue.of, entries)) for name, entries in summarise(matching).tops.items()},
+        tops={name: list(map(TopValue.of, entries)) for name, entries in tops.items()},
+        vectors=list(map(TopValue.of, vectors)),
     )
 
 
@@ -90,7 +92,7 @@ async def get_tops(
 
 
 @router.get("/incidents/{id}/tops")
-async def get_incident_tops(_: Viewer, db: Db, id: IdInPath) -> SampledTops:
+async def get_incident_tops(_: Viewer, db: Db, id: IdInPath, match: MatchInQuery) -> SampledTops:
     """The top lists of the attack's own packets, as a mean of the moments at which each host was sampled."""
     incident = await find_incident(db, id)
     findings, (_before, during) = incident.findings, await batches_of(db, incident)
@@ -102,7 +104,7 @@ async def get_incident_tops(_: Viewer, db: Db, id: IdInPath) -> SampledTops:
             for part in Evidence.of([], during, findings.vectors).attack
             for seen in part.seen
         ]
-        return _tops(samples, Match(), len(moments), len(findings.hosts))
+        return _tops(samples, match, len(moments), len(findings.hosts))
 
     return await asyncio.to_thread(estimate)
 

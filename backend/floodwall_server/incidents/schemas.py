@@ -8,7 +8,7 @@ from floodwall_policy.values import Description, Labels
 
 from ..core.database import now
 from ..core.schemas import Input, Output
-from ..telemetry.schemas import TopValues
+from ..telemetry.schemas import TopValue, TopValues
 from .effects import SetEffect
 from .evidence import ACTIVE
 from .findings import AttackedHost, Findings, Vector
@@ -142,3 +142,4 @@ class SampledTops(Sampled):
     stopped_pps: float
     stopped_bps: float
     tops: TopValues
+    vectors: list[TopValue]

@@ -8,12 +8,13 @@ from fastapi import Query, Request
 from fastapi.sse import EventSourceResponse
 from pydantic import AwareDatetime
 
-from floodwall_policy.values import Name
+from floodwall_policy.values import Name, parse_duration
 
 from ..auth.access import Admin, Viewer, authenticate
 from ..core.dependencies import CurrentRuntime, Db, WriteDb
 from ..core.problems import Problem, invalid
 from ..core.runtime import DATABASE_ERRORS
+from ..core.schemas import Duration
 from ..hosts.tables import Host
 from ..routing import api_router
 from .history import read_history
@@ -25,7 +26,6 @@ from .scope import ScopeInQuery
 router = api_router("traffic")
 
 _CHECK_CALLER_EVERY = 5
-_DEFAULT_SPAN = 900
 
 
 @router.get("/live", response_class=EventSourceResponse)
@@ -53,14 +53,13 @@ async def get_history(
     _: Viewer,
     db: Db,
     scope: ScopeInQuery,
-    since: Annotated[
-        AwareDatetime | None, Query(alias="from", description="Default: 15 minutes earlier.")
-    ] = None,
+    since: Annotated[AwareDatetime | None, Query(alias="from")] = None,
     until: Annotated[AwareDatetime | None, Query(alias="to", description="Default: now.")] = None,
+    last: Annotated[Duration, Query(description="The span's length, when there is no `from`.")] = "15m",
 ) -> History:
     """The live series over a span, in about 1,500 points at most. Longer steps carry their peaks."""
     end = until.timestamp() if until else time.time()
-    start = since.timestamp() if since else end - _DEFAULT_SPAN
+    start = since.timestamp() if since else end - parse_duration(last)
     if start > end:
         raise invalid("from", "give a time before `to`, which is now when left out")
     return await read_history(db, Host.carries(scope.selector) if scope.labels else None, start, end)

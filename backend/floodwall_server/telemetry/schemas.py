@@ -74,7 +74,7 @@ class LiveEvent(TrafficPoint):
     )
     hosts: list[HostRate] = Field(description="The busiest hosts.")
     tops: TopValues
-    vectors: list[TopValue] = Field(description="Traffic by kind, such as `syn` or `reflection:dns`.")
+    vectors: list[TopValue] = Field(description="Traffic by kind, such as `syn` or `dns_reflection`.")
     health: dict[str, WorstHealth] = Field(
         description="`softirq_share` and `conntrack_share` from 0 to 1; "
         "`nic_drops`, `listen_overflows` and `udp_buffer_drops` a second."

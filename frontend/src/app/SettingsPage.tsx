@@ -2,6 +2,8 @@ import { Stack, Tabs } from "@mantine/core";
 import { getRouteApi } from "@tanstack/react-router";
 import { Tokens } from "@/features/access/Tokens";
 import { Users } from "@/features/access/Users";
+import { IncidentSettings } from "@/features/incidents/settings/IncidentSettings";
+import { Notifications } from "@/features/incidents/settings/Notifications";
 import { Networks } from "@/features/network/Networks";
 import { useCan } from "@/shared/api/session";
 import { Page } from "@/shared/components/Page";
@@ -10,6 +12,8 @@ const route = getRouteApi("/settings");
 
 const SECTIONS = [
   { id: "networks", label: "Networks", Content: Networks },
+  { id: "incidents", label: "Incidents", Content: IncidentSettings },
+  { id: "notifications", label: "Notifications", Content: Notifications, adminOnly: true },
   { id: "users", label: "Users", Content: Users, adminOnly: true },
   { id: "tokens", label: "API tokens", Content: Tokens },
 ];

@@ -2,6 +2,7 @@ import { Burger, Group, Stack } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import { Link, Outlet } from "@tanstack/react-router";
 import { QuickBlock } from "@/features/blocks/QuickBlock";
+import { IncidentBanner } from "@/features/incidents/IncidentBanner";
 import { AccountMenu } from "@/features/session/AccountMenu";
 import { ServerSilence } from "@/features/session/ServerSilence";
 import { Logo } from "@/shared/components/Logo";
@@ -50,6 +51,7 @@ export function Shell() {
       </header>
       <Stack component="main" id="page" className={classes.main}>
         <ServerSilence />
+        <IncidentBanner />
         <Outlet />
       </Stack>
     </>

@@ -35,6 +35,17 @@ const routeTree = root.addChildren([
   }),
   createRoute({
     getParentRoute,
+    path: "/incidents",
+    component: lazyRouteComponent(() => import("@/features/incidents/IncidentsPage"), "IncidentsPage"),
+  }),
+  createRoute({
+    getParentRoute,
+    path: "/incidents/$id",
+    validateSearch: texts("unit"),
+    component: lazyRouteComponent(() => import("@/features/incidents/IncidentPage"), "IncidentPage"),
+  }),
+  createRoute({
+    getParentRoute,
     path: "/policies",
     validateSearch: proposal,
     component: lazyRouteComponent(() => import("@/features/policies/PoliciesPage"), "PoliciesPage"),

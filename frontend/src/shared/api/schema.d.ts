@@ -2850,7 +2850,7 @@ export interface components {
             };
             /**
              * Vectors
-             * @description Traffic by kind, such as `syn` or `reflection:dns`.
+             * @description Traffic by kind, such as `syn` or `dns_reflection`.
              */
             vectors: components["schemas"]["TopValue"][];
             /**
@@ -3986,6 +3986,8 @@ export interface components {
             tops: {
                 [key: string]: components["schemas"]["TopValue"][];
             };
+            /** Vectors */
+            vectors: components["schemas"]["TopValue"][];
         };
         /** SavedPolicy */
         SavedPolicy: {
@@ -8632,10 +8634,11 @@ export interface operations {
     get_history: {
         parameters: {
             query?: {
-                /** @description Default: 15 minutes earlier. */
                 from?: string | null;
                 /** @description Default: now. */
                 to?: string | null;
+                /** @description The span's length, when there is no `from`. */
+                last?: string;
                 /** @description Only this host. */
                 host?: string | null;
                 /** @description Only hosts with this `KEY=VALUE`. It may be repeated. */
@@ -9847,7 +9850,10 @@ export interface operations {
     };
     get_incident_tops: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description A top list's value, such as `src_port=123`. It may be repeated. */
+                where?: string[] | null;
+            };
             header?: never;
             path: {
                 id: number;

@@ -1,4 +1,4 @@
-import { createQuerySerializer } from "openapi-fetch";
+import { useDocumentVisibility } from "@mantine/hooks";
 import { useEffect, useState } from "react";
 import type { Schemas } from "@/shared/api/client";
 
@@ -6,40 +6,55 @@ export type LiveEvent = Schemas["LiveEvent"];
 
 export interface LiveFilter {
   host?: string;
+  /** Each is `key=value`. */
   label?: string[];
   policy?: string;
 }
 
+/** After this long without an event, the last one is no longer shown as the present. */
 const SILENCE_MS = 4000;
-const serialise = createQuerySerializer();
+const LONGEST_SILENCE_MS = 12_000;
 
-/** The latest second's rates. They are undefined while the stream is silent, so that old ones never pass as new. */
+function streamUrl({ host, label = [], policy }: LiveFilter) {
+  const pairs = [["host", host], ["policy", policy], ...label.map((pair) => ["label", pair])];
+  return `/api/v1/live?${new URLSearchParams(pairs.filter(([, value]) => value) as string[][])}`;
+}
+
+/** The latest second's event, or undefined while the stream is down. */
 export function useLive(filter: LiveFilter): LiveEvent | undefined {
-  const url = `/api/v1/live?${serialise({ ...filter })}`;
-  const [event, setEvent] = useState<LiveEvent>();
+  const url = streamUrl(filter);
+  // A browser opens only six connections to a server, so tabs that nobody sees give theirs up.
+  const visible = useDocumentVisibility() === "visible";
+  const [latest, setLatest] = useState<{ url: string; event: LiveEvent }>();
+
   useEffect(() => {
-    let source: EventSource | undefined;
-    let watchdog: ReturnType<typeof setTimeout>;
-    function expectEvent() {
-      clearTimeout(watchdog);
-      // An EventSource gives up after a refusal, and never notices a link that has gone quiet.
-      watchdog = setTimeout(connect, SILENCE_MS);
-    }
-    function connect() {
-      setEvent(undefined);
-      source?.close();
+    if (!visible) return;
+    let source: EventSource;
+    let [heard, opened] = [Date.now(), Date.now()];
+    const open = () => {
+      opened = Date.now();
       source = new EventSource(url);
       source.onmessage = ({ data }) => {
-        setEvent(JSON.parse(data));
-        expectEvent();
+        heard = Date.now();
+        setLatest({ url, event: JSON.parse(data) });
       };
-      expectEvent();
-    }
-    connect();
-    return () => {
-      clearTimeout(watchdog);
-      source?.close();
+      // The browser itself would give up for good at an error status, as from a proxy during a restart.
+      source.onerror = () => source.close();
     };
-  }, [url]);
-  return event;
+    open();
+    const watchdog = setInterval(() => {
+      if (Date.now() - heard > SILENCE_MS) setLatest(undefined);
+      if (source.readyState === source.CLOSED || Date.now() - Math.max(heard, opened) > LONGEST_SILENCE_MS) {
+        source.close();
+        open();
+      }
+    }, 1000);
+    return () => {
+      clearInterval(watchdog);
+      source.close();
+      setLatest(undefined);
+    };
+  }, [url, visible]);
+
+  return latest?.url === url ? latest.event : undefined;
 }

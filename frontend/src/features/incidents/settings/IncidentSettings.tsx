@@ -1,0 +1,39 @@
+import { Group } from "@mantine/core";
+import { api, unwrap } from "@/shared/api/client";
+import { useCan } from "@/shared/api/session";
+import { Detection } from "./Detection";
+import { Mitigation } from "./Mitigation";
+import { SettingForm, type Typed } from "./SettingForm";
+
+const PATH = "/api/v1/settings/retention";
+
+function Retention() {
+  return (
+    <SettingForm
+      title="History"
+      description="How long traffic is kept at each step, such as 1h or 30d. Incidents keep their own copy."
+      editable={useCan("admin")}
+      load={() => unwrap(api.GET(PATH))}
+      spell={(retention) => retention as Typed}
+      save={(body) => unwrap(api.PUT(PATH, { body }))}
+    >
+      {({ field }) => (
+        <Group gap="sm" align="flex-start">
+          {field("seconds", { label: "Each second" })}
+          {field("minutes", { label: "Each minute" })}
+          {field("hours", { label: "Each hour" })}
+        </Group>
+      )}
+    </SettingForm>
+  );
+}
+
+export function IncidentSettings() {
+  return (
+    <>
+      <Detection />
+      <Mitigation />
+      <Retention />
+    </>
+  );
+}

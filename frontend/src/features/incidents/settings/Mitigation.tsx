@@ -1,0 +1,86 @@
+import { Select, Text } from "@mantine/core";
+import { ApiError, api, type Schemas, unwrap } from "@/shared/api/client";
+import { useCan } from "@/shared/api/session";
+import { formatLabels, readLabels } from "@/shared/policy/labels";
+import type { ApplyMode } from "@/shared/preview/api";
+import { ByLabel, entriesOf, SettingForm, type Typed, withEntries } from "./SettingForm";
+
+const PATH = "/api/v1/settings/mitigation";
+const MODES = [
+  { value: "enforce", label: "Enforce" },
+  { value: "observe", label: "Observe only" },
+];
+
+function spell({ automatic = [], expire_when_idle = "" }: Schemas["MitigationSettings"]) {
+  const entries = automatic.map(({ hosts, mode = "enforce", max_harm = 0 }) => ({
+    hosts: formatLabels(hosts),
+    mode,
+    max_harm: `${Number((max_harm * 100).toPrecision(6))}%`,
+  }));
+  return withEntries({ expire_when_idle }, "automatic", entries);
+}
+
+function readShare(text: string, field: string) {
+  const percent = Number(text.match(/^\s*(\d*\.?\d+)\s*%?\s*$/)?.[1]);
+  if (percent <= 50) return percent / 100;
+  const message = "give a percentage from 0 to 50, such as 0.1%";
+  throw new ApiError(422, message, [{ field, message }]);
+}
+
+function save(typed: Typed) {
+  const automatic = entriesOf(typed, "automatic").map(({ hosts = "", mode, max_harm = "" }, index) => ({
+    hosts: readLabels(hosts, `automatic[${index}].hosts`),
+    mode: mode as ApplyMode,
+    max_harm: readShare(max_harm, `automatic[${index}].max_harm`),
+  }));
+  return unwrap(api.PUT(PATH, { body: { automatic, expire_when_idle: typed.expire_when_idle } }));
+}
+
+export function Mitigation() {
+  return (
+    <SettingForm
+      title="Mitigation"
+      description="An incident's rules are temporary. On the hosts that you name, the server also applies them by itself."
+      editable={useCan("admin")}
+      load={() => unwrap(api.GET(PATH))}
+      spell={spell}
+      save={save}
+    >
+      {(editing) => (
+        <>
+          {editing.field("expire_when_idle", {
+            label: "Rules expire when idle for",
+            flex: "none",
+            maw: "16rem",
+          })}
+          <Text size="xs" c="dimmed">
+            {entriesOf(editing.typed, "automatic").length
+              ? "Automatic rules go only to a host that reports the attack, stay within the limit on its sampled normal traffic, and are in the audit log."
+              : "Automatic mitigation is off: nothing is dropped until someone chooses to."}
+          </Text>
+          <ByLabel
+            editing={editing}
+            list="automatic"
+            add="Mitigate automatically on some hosts"
+            fresh={{ mode: "enforce", max_harm: "0.1%" }}
+          >
+            {(path) => (
+              <>
+                <Select
+                  label="Mode"
+                  flex="1 1 8rem"
+                  data={MODES}
+                  allowDeselect={false}
+                  readOnly={!editing.editable}
+                  value={editing.typed[`${path}.mode`]}
+                  onChange={(mode) => mode && editing.setTyped({ ...editing.typed, [`${path}.mode`]: mode })}
+                />
+                {editing.field(`${path}.max_harm`, { label: "Most normal traffic dropped" })}
+              </>
+            )}
+          </ByLabel>
+        </>
+      )}
+    </SettingForm>
+  );
+}

@@ -1,0 +1,136 @@
+import { Group, Text, Title, UnstyledButton } from "@mantine/core";
+import { type ReactNode, useState } from "react";
+import type { Schemas } from "@/shared/api/client";
+import classes from "./TopList.module.css";
+import { formatRate, type Unit } from "./units";
+
+type TopValue = Schemas["TopValue"];
+export type Tops = Schemas["LiveEvent"]["tops"];
+
+export const DIMENSIONS = {
+  source: "Source",
+  source_network: "Source network",
+  destination: "Destination",
+  protocol: "Protocol",
+  src_port: "Source port",
+  dst_port: "Destination port",
+  tcp_flags: "TCP flags",
+  length: "Length",
+  ttl: "TTL",
+} as const;
+
+interface ListProps {
+  title: string;
+  values: TopValue[] | undefined;
+  unit: Unit;
+  rows?: number;
+  onPick?: (value: string) => void;
+  picked?: string;
+}
+
+export function TopList({ title, values = [], unit, rows = 8, onPick, picked }: ListProps) {
+  // Rows change places each second, so they stand still for whoever is aiming at one.
+  const [held, setHeld] = useState<TopValue[]>();
+  const total = (entry: TopValue) => entry[`passed_${unit}`] + entry[`stopped_${unit}`];
+  const shown = (held ?? values).toSorted((a, b) => total(b) - total(a)).slice(0, rows);
+  const most = Math.max(...shown.map(total), 1);
+  const hold = () => setHeld((current) => current ?? (onPick && values.length ? values : undefined));
+  const release = () => setHeld(undefined);
+
+  const row = (entry: TopValue) => {
+    const [passed, stopped] = [entry[`passed_${unit}`], entry[`stopped_${unit}`]];
+    const props = {
+      className: classes.row,
+      title: `${entry.value}: ${formatRate(passed, unit)} passed, ${formatRate(stopped, unit)} stopped`,
+      children: (
+        <>
+          <span className={classes.value}>{entry.value}</span>
+          <span className="figure">{formatRate(passed + stopped, unit)}</span>
+          <span className={classes.bar}>
+            <span className={classes.passed} style={{ width: `${(100 * passed) / most}%` }} />
+            <span className={classes.stopped} style={{ width: `${(100 * stopped) / most}%` }} />
+          </span>
+        </>
+      ),
+    };
+    if (!onPick) return <div {...props} />;
+    const pick = () => {
+      release();
+      onPick(entry.value);
+    };
+    return <UnstyledButton {...props} aria-pressed={entry.value === picked} onClick={pick} />;
+  };
+
+  return (
+    <div>
+      <Title order={3} fz="xs" c="dimmed" px={4} mb={2}>
+        {title}
+      </Title>
+      <ul
+        aria-label={title}
+        className={classes.list}
+        style={{ "--rows": rows } as object}
+        onPointerEnter={hold}
+        onPointerLeave={release}
+        onKeyUp={({ key }) => key === "Tab" && hold()}
+        onBlur={({ currentTarget, relatedTarget }) => currentTarget.contains(relatedTarget) || release()}
+      >
+        {shown.map((entry) => (
+          <li key={entry.value}>{row(entry)}</li>
+        ))}
+        {!shown.length && (
+          <Text component="li" size="xs" c="dimmed" px={4}>
+            None sampled
+          </Text>
+        )}
+      </ul>
+    </div>
+  );
+}
+
+export function TopsLegend() {
+  return (
+    <Group gap="sm" fz="xs" c="dimmed">
+      <span>
+        <span className={classes.passed} style={{ width: 16 }} /> passed
+      </span>
+      <span>
+        <span className={classes.stopped} style={{ width: 16 }} /> stopped
+      </span>
+    </Group>
+  );
+}
+
+interface GridProps extends Pick<ListProps, "unit" | "rows"> {
+  tops: Tops | undefined;
+  /** The chosen values, each as `dimension=value`. */
+  where: string[];
+  onChange?: (where: string[]) => void;
+  children?: ReactNode;
+}
+
+/** Every dimension's list. A click chooses a value in place of that dimension's last one, or lets it go. */
+export function TopGrid({ tops, where, onChange, children, ...look }: GridProps) {
+  return (
+    <div className={classes.grid}>
+      {children}
+      {Object.entries(DIMENSIONS).map(([dimension, title]) => {
+        const prefix = `${dimension}=`;
+        const picked = where.find((pair) => pair.startsWith(prefix))?.slice(prefix.length);
+        const others = where.filter((pair) => !pair.startsWith(prefix));
+        const pick =
+          onChange && ((value: string) => onChange(value === picked ? others : [...others, prefix + value]));
+        return (
+          <TopList
+            key={dimension}
+            title={title}
+            values={tops?.[dimension]}
+            picked={picked}
+            onPick={pick}
+            {...look}
+          />
+        );
+      })}
+    </div>
+  );
+}

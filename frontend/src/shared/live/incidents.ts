@@ -1,0 +1,29 @@
+import { queryOptions } from "@tanstack/react-query";
+import { api, type Schemas, unwrap } from "@/shared/api/client";
+import type { Meaning } from "@/shared/theme/colors";
+
+export type Incident = Schemas["IncidentSummary"];
+
+export const INCIDENT_STATES: Record<Incident["state"], { words: string; color: Meaning }> = {
+  attack: { words: "Getting through", color: "fault" },
+  mitigated: { words: "Being stopped", color: "brand" },
+  calm: { words: "Paused", color: "warning" },
+  ended: { words: "Ended", color: "stale" },
+};
+
+const URGENCY = Object.keys(INCIDENT_STATES);
+
+/** The most urgent comes first. */
+export const openIncidentsQuery = queryOptions({
+  queryKey: ["incidents", "open"],
+  queryFn: () => unwrap(api.GET("/api/v1/incidents", { params: { query: { open: true } } })),
+  select: ({ items }) => items.toSorted((a, b) => URGENCY.indexOf(a.state) - URGENCY.indexOf(b.state)),
+  refetchInterval: 1500,
+});
+
+/** The share of these vectors' packets that was stopped in the attack's latest second. */
+export function stoppedShare(vectors: Incident["vectors"]): number | undefined {
+  const stopped = vectors.reduce((sum, vector) => sum + vector.stopped_pps, 0);
+  const all = vectors.reduce((sum, vector) => sum + vector.passed_pps, stopped);
+  return all ? stopped / all : undefined;
+}

@@ -1,0 +1,85 @@
+import { Stack, Table, Text } from "@mantine/core";
+import type { Schemas } from "@/shared/api/client";
+import { formatPercent, plural } from "@/shared/format/numbers";
+import { formatTimeOfDay } from "@/shared/format/time";
+
+type Effect = Schemas["SetEffect"];
+
+const SETS: Record<Effect["name"], string> = {
+  attack: "the attack",
+  normal: "normal traffic",
+  recent: "the last seconds' traffic",
+  earlier: "earlier traffic",
+};
+
+/** "Drops 60% of the attack, and answers 40% of it with cookies." */
+export function describeEffect({ name, samples, dropped_share, answered_share }: Effect): string {
+  if (!samples) return `There are no samples of ${SETS[name]}, so the effect on it is not known.`;
+  const drops = `Drops ${dropped_share ? formatPercent(dropped_share) : "none"} of ${SETS[name]}`;
+  if (!answered_share) return `${drops}.`;
+  const fate = name === "attack" ? "" : ", through which real clients still connect";
+  return `${drops}, and answers ${formatPercent(answered_share)} of it with cookies${fate}.`;
+}
+
+function endpoint(address: string | null, port: number | null) {
+  if (port === null) return address;
+  return address?.includes(":") ? `[${address}]:${port}` : `${address}:${port}`;
+}
+
+function Packets({ effect }: { effect: Effect }) {
+  const body = effect.packets.map((packet) => [
+    formatTimeOfDay(packet.time),
+    packet.host,
+    [packet.protocol, packet.tcp_flags, packet.fragment !== "none" && `${packet.fragment} fragment`]
+      .filter(Boolean)
+      .join(" "),
+    endpoint(packet.source, packet.src_port),
+    endpoint(packet.destination, packet.dst_port),
+    packet.length,
+    packet.ttl,
+    packet.rule,
+  ]);
+  const head = ["Time", "Host", "Kind", "From", "To", "Length", "TTL", "Rule"];
+  return (
+    <details>
+      <Text component="summary" size="xs" c="brand" lh="24px" w="fit-content" style={{ cursor: "pointer" }}>
+        Those packets of {SETS[effect.name]}
+      </Text>
+      <Table.ScrollContainer
+        type="native"
+        minWidth={640}
+        maxHeight={240}
+        tabIndex={0}
+        role="group"
+        aria-label={`Packets of ${SETS[effect.name]}`}
+      >
+        <Table data={{ head, body }} fz="xs" verticalSpacing={2} horizontalSpacing={6} className="figure" />
+      </Table.ScrollContainer>
+    </details>
+  );
+}
+
+function colorOf({ name, samples, dropped_share }: Effect) {
+  if (name === "normal" && (!samples || dropped_share > 0.001)) return "warning";
+  return samples ? undefined : "dimmed";
+}
+
+export function Effects({ effects }: { effects: Effect[] }) {
+  return (
+    <Stack gap={6}>
+      {effects.map((effect) => (
+        <div key={effect.name}>
+          <Text fw={560} c={colorOf(effect)}>
+            {describeEffect(effect)}{" "}
+            {effect.samples > 0 && (
+              <Text span size="xs" c="dimmed">
+                From {plural(effect.samples, "sample")}.
+              </Text>
+            )}
+          </Text>
+          {effect.packets.length > 0 && <Packets effect={effect} />}
+        </div>
+      ))}
+    </Stack>
+  );
+}

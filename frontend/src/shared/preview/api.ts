@@ -1,0 +1,32 @@
+import { queryOptions } from "@tanstack/react-query";
+import { api, type Schemas, unwrap } from "@/shared/api/client";
+import type { Labels, Policy, Rule } from "@/shared/policy/document";
+
+export type ApplyMode = "observe" | "enforce";
+
+/** Where temporary rules go: into an incident's policy, or to the hosts with some labels. */
+export type Target = { incident: number } | { hosts: Labels };
+
+export const previewQuery = (document: Policy, incident?: number) =>
+  queryOptions({
+    queryKey: ["preview", document, incident],
+    queryFn: () =>
+      unwrap(
+        api.POST("/api/v1/preview", { params: { query: { incident } }, body: document as Schemas["Policy"] }),
+      ),
+    gcTime: 0,
+    refetchOnWindowFocus: false,
+  });
+
+export function rulesPreviewQuery(rules: Rule[], target: Target) {
+  const draft = { version: 1, name: "draft", rules } as const;
+  return "incident" in target ? previewQuery(draft, target.incident) : previewQuery({ ...draft, ...target });
+}
+
+export function applyRules(target: Target, rules: Rule[], mode: ApplyMode) {
+  const body = { rules: rules as Schemas["Rule"][], mode };
+  if ("hosts" in target) return unwrap(api.POST("/api/v1/temporary-rules", { body: { ...body, ...target } }));
+  return unwrap(
+    api.POST("/api/v1/incidents/{id}/rules", { params: { path: { id: target.incident } }, body }),
+  );
+}
