@@ -63,6 +63,15 @@ static __always_inline bool cookie_has_stacked_tags(struct frame frame, const st
     return packet->l3_offset > ETH_HLEN + (frame.is_xdp ? 4 : 0);
 }
 
+static __always_inline bool cookie_own_suits(struct frame frame, const struct cookie_packet *packet,
+                                             const struct cookie_rule *rule,
+                                             const struct tcp_sock *listener) {
+    const __u32 *nat_seen = entry(&cookie_nat_seen, 0);
+
+    return rule->flags & COOKIE_OWN && nat_seen && !(*nat_seen & (packet->ipv6 ? 2 : 1)) &&
+           !cookie_is_mptcp(listener) && !cookie_has_stacked_tags(frame, packet);
+}
+
 static __always_inline void cookie_keep_options(struct cookie_options *options, __u8 offered) {
     if (!(offered & COOKIE_TIMESTAMPS))
         options->timestamps = false;
@@ -101,8 +110,7 @@ static __always_inline __u32 cookie_prepare(struct frame frame, const struct coo
     listener = socket->state == BPF_TCP_LISTEN ? bpf_skc_to_tcp_sock(socket) : NULL;
     /* With the accept queue full the kernel drops the SYN, and the client tries again instead of hanging. */
     if (listener && !cookie_accept_queue_is_full(listener)) {
-        own =
-            rule->flags & COOKIE_OWN && !cookie_is_mptcp(listener) && !cookie_has_stacked_tags(frame, packet);
+        own = cookie_own_suits(frame, packet, rule, listener);
         cookie = own ? 0 : cookie_of_listener(socket, segment);
     }
     bpf_sk_release(socket);

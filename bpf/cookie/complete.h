@@ -8,6 +8,7 @@
 
 #include "../classifier/parse.h"
 #include "listener.h"
+#include "nat.h"
 #include "own.h"
 
 const volatile bool cookie_ethernet = true;
@@ -38,6 +39,8 @@ static __always_inline bool cookie_open(struct frame frame, const struct cookie_
     __u32 cookie = cookie_in_ack(segment), scale = cookie & COOKIE_SCALE_MASK;
 
     if (!rule || !cookie_read_options(frame, packet, segment))
+        return false;
+    if (cookie_notice_nat(listener, segment))
         return false;
     bool scaled = scale != COOKIE_NO_WINDOW_SCALE;
     struct bpf_tcp_req_attrs request = {

@@ -6,6 +6,11 @@
 /* Only the fields that are read. libbpf finds them in the running kernel. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct sock {
+    struct sock_common {
+        struct {
+            struct net *net;
+        } skc_net;
+    } __sk_common;
     __u32 sk_ack_backlog;
     __u32 sk_max_ack_backlog;
 };

@@ -86,6 +86,8 @@ COOKIE_ARRAY(cookie_rules, BPF_MAP_TYPE_ARRAY, struct cookie_rule, COOKIE_RULES)
 COOKIE_ARRAY(cookie_activity, BPF_MAP_TYPE_ARRAY, struct cookie_activity, COOKIE_RULES);
 COOKIE_ARRAY(cookie_ports, BPF_MAP_TYPE_ARRAY, struct cookie_port, 65536);
 COOKIE_ARRAY(cookie_counts, BPF_MAP_TYPE_PERCPU_ARRAY, struct cookie_counts, COOKIE_RULES);
+/* A bit for IPv4 and one for IPv6, set once NAT has cost an own cookie. The agent clears them. */
+COOKIE_ARRAY(cookie_nat_seen, BPF_MAP_TYPE_ARRAY, __u32, 1);
 
 struct {
     __uint(type, BPF_MAP_TYPE_LPM_TRIE);

@@ -102,7 +102,9 @@ static __always_inline bool cookie_resize(struct frame frame, __u32 length) {
 
         return growth == 0 || bpf_xdp_adjust_tail(frame.xdp, growth) == 0;
     }
-    return frame.skb->len == length || bpf_skb_change_tail(frame.skb, length, 0) == 0;
+    /* The kernel cuts no skb short of where its TCP header was. What is left over is padding. */
+    return frame.skb->len == length || bpf_skb_change_tail(frame.skb, length, 0) == 0 ||
+           frame.skb->len > length;
 }
 
 /* Puts a built reply of `length` IP bytes in the frame. After a failure the frame is fit only to be dropped.

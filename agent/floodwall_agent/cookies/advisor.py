@@ -58,7 +58,11 @@ class Advisor:
         if survey.tcp_loose and (case.beside_synproxy or _takes_synproxy(case, choices)):
             # Synproxy's sysctl holds for the whole host, and may make another rule's engine unsafe.
             strict = replace(survey, tcp_loose=False)
-            return {rule: choose(rule, strict, abilities, case.allow_sysctl) for rule in rules}
+            for rule, by_layer in choices.items():
+                stricter = choose(rule, strict, abilities, case.allow_sysctl)
+                by_layer |= {
+                    layer: stricter[layer] for layer in LAYERS if isinstance(by_layer[layer], Choice)
+                }
         return choices
 
     def _abilities(self, case: Case, rules: Iterable[WalkRule], survey: Survey) -> Abilities:

@@ -6,7 +6,7 @@ a later process finds them there.
 
 import ctypes as c
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from ipaddress import IPv4Network, IPv6Network
 
 from floodwall_policy.wire.status import CookieCounts
@@ -21,6 +21,7 @@ from .probe import CLASSIFIER, COMPLETER, CONNTRACK_CLASSIFIER, WATCHER
 from .setup import CookieSetup
 
 PROGRAM = "floodwall_ack"
+_TC_CLASSIFIER = "floodwall_tc"
 _SHARED = (
     "cookie_secret",
     "cookie_rules",
@@ -28,6 +29,7 @@ _SHARED = (
     "cookie_ports",
     "cookie_counts",
     "cookie_local",
+    "cookie_nat_seen",
 )
 _SECOND = 1_000_000_000
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
@@ -36,12 +38,20 @@ _IPV4_MAPPED = bytes(10) + b"\xff\xff"
 class BpfEngine:
     def __init__(self, index: int, ethernet: bool) -> None:
         self._index, self._ethernet = index, ethernet
-        self._hook = TcHook(index, PROGRAM, priority=2)
         # None until this process has loaded its own build of the program.
         self._program: Program | None = None
         self._local: frozenset[IPv4Network | IPv6Network] | None = None
         self.maps: dict[str, Map] = {}
         self._tags: dict[str, int] = {}
+
+    @cached_property
+    def _hook(self) -> TcHook:
+        """In tcx it goes first, since another program may end the packet's way there."""
+        beside_classifier = TcHook(self._index, PROGRAM, priority=2)
+        return TcHook(self._index, PROGRAM) if beside_classifier.tcx else beside_classifier
+
+    def _is_overtaken(self) -> bool:
+        return self._hook.tcx and self._hook.leader() not in (None, PROGRAM, _TC_CLASSIFIER)
 
     def adopt(self) -> None:
         if attached := self._hook.current():
@@ -62,9 +72,10 @@ class BpfEngine:
 
     def install(self, assignments: Sequence[Assignment]) -> dict[str, CookieSetup]:
         """Make these rules ready. The tags of other rules stay good until their cookies have expired."""
-        self._attach(COMPLETER if any(one.choice.own for one in assignments) else WATCHER)
+        self._attach(COMPLETER if any(one.choice.completes for one in assignments) else WATCHER)
         classifier = CONNTRACK_CLASSIFIER if any(one.choice.conntrack for one in assignments) else CLASSIFIER
         wanted = {one.rule.key for one in assignments}
+        self.maps["cookie_nat_seen"].update(0, 0)
         setups = {}
         for one in assignments:
             key = one.rule.key
@@ -89,6 +100,9 @@ class BpfEngine:
                 self._program.bind(shared)
             self.keys.rotate()
         attached = self._hook.current()
+        if attached and self._is_overtaken():
+            self._hook.detach(attached)
+            attached = None
         if attached is None or attached.id != self._program.id:
             self._hook.attach(self._program, replacing=attached)
 
@@ -123,16 +137,14 @@ class BpfEngine:
         attached = self._hook.current()
         if self._program and (attached is None or attached.id != self._program.id):
             return "the program that completes cookies was taken off tc"
-        return None
+        return "a tc program went ahead of the one that completes cookies" if self._is_overtaken() else None
 
-    def is_needed(self) -> bool:
-        """Whether a classifier still answers, or a client may still return a cookie."""
-        if not self.maps:
-            return False
+    def awaits_cookies(self) -> bool:
         period = self.keys.period()
-        if any(self._valid_through(tag) >= period for tag in self._tags.values()):
-            return True
-        classifiers = (XdpHook(self._index).current(), TcHook(self._index, "floodwall_tc").current())
+        return any(self._valid_through(tag) >= period for tag in self._tags.values())
+
+    def serves_a_classifier(self) -> bool:
+        classifiers = (XdpHook(self._index).current(), TcHook(self._index, _TC_CLASSIFIER).current())
         shared = (program.maps().get("cookie_rules") for program in classifiers if program)
         return any(rules and rules.id == self.maps["cookie_rules"].id for rules in shared)
 

@@ -47,8 +47,10 @@ class Choice:
     engine: Engine
     reason: str
     offer: Offer
-    # For the BPF engines: whether plain listeners get the own cookie, and whether ACKs need conntrack.
+    # For the BPF engines: whether plain listeners get the own cookie, whether the kernel can complete one,
+    # and whether validating an ACK takes conntrack.
     own: bool = False
+    completes: bool = False
     conntrack: bool = False
     # For synproxy.
     translated: dict[Family, Ranges] = field(default_factory=dict)
@@ -183,14 +185,21 @@ class _Chooser:
         self._check_ack_opens()
         self._check_kernel_takes_cookies()
         engine, reason = self._bpf_engine(layer)
-        own = abilities.no_own_cookie is None
-        return Choice(engine, reason, self.offer, own, conntrack)
+        own, completes = self._no_own_cookie() is None, abilities.no_own_cookie is None
+        return Choice(engine, reason, self.offer, own, completes, conntrack)
+
+    def _no_own_cookie(self) -> str | None:
+        # NAT's input hook takes the request that tc has attached to the ACK for a stale socket, and drops it.
+        has_nat = any(self.survey.firewall.has_nat_hooks(family) for family in self.reaches)
+        return self.abilities.no_own_cookie or (
+            "NAT on this host would lose an own cookie" if has_nat else None
+        )
 
     def _bpf_engine(self, layer: LayerName) -> tuple[Engine, str]:
         when = "" if self.survey.syncookies == 2 else f" {_WHEN_FULL}"
         listeners = f"the listener's cookie answers{when}, with MSS as its only option"
-        if self.abilities.no_own_cookie:
-            return "listener_cookie", f"{self.abilities.no_own_cookie}, so {listeners}"
+        if cause := self._no_own_cookie():
+            return "listener_cookie", f"{cause}, so {listeners}"
         own = f"own cookie, {'answered in XDP and completed' if layer == 'xdp' else 'answered and completed'} at tc"
         if not (mptcp := self._among(self.survey.mptcp_ports)):
             return "own_cookie", own

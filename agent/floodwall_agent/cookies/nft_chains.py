@@ -25,6 +25,7 @@ from ..layers.nft.syntax import (
     masked,
     match,
     meta,
+    spell,
     within,
 )
 from .choice import Assignment, Offer
@@ -58,6 +59,7 @@ SETS: dict[str, Json] = {
     },
 }
 
+_TTL: dict[Family, str] = {4: "ttl", 6: "hoplimit"}
 _OWNED = match(meta("skuid"), 0, ">=")
 _HAS_SOCKET = match(meta("cgroup"), 0, ">=")
 _WILDCARD: Json = {"socket": {"key": "wildcard"}}
@@ -136,7 +138,8 @@ class _RuleChains:
             line = [_is_family(family)]
             for end, addresses in ((client, condition.src), (server, condition.dst)):
                 if addresses and not addresses.lists:
-                    line += within(header(IP[family], f"{end}addr"), addresses.ranges(family), family)
+                    spans = [spell(span, family) for span in addresses.ranges(family)]
+                    line.append(match(header(IP[family], f"{end}addr"), {"set": spans}))
             for end, ports in ((client, condition.src_port), (server, condition.dst_port)):
                 line += within(header("tcp", f"{end}port"), ports) if ports else []
             flows.append(line)
@@ -174,8 +177,9 @@ class _RuleChains:
     def _count_replies(self) -> None:
         """A SYN-ACK that has no socket, and that conntrack cannot place, carries a cookie."""
         lines: list[Line] = []
-        for family, field in ((4, "ttl"), (6, "hoplimit")) if self.options.ttl else ():
-            lines.append([{"mangle": {"key": header(IP[family], field), "value": self.options.ttl}}])
+        if self.options.ttl or self.choice.engine == "synproxy":
+            ttl = self.choice.offer.ttl
+            lines += [[{"mangle": {"key": header(IP[f], _TTL[f]), "value": ttl[f]}}] for f in self.families]
         lines.append([_HAS_SOCKET, ACCEPT])
         if self.choice.engine == "synproxy":
             # Into synproxy's window of 0, a Linux client whose ACK was lost sends probes that prove no cookie.

@@ -53,6 +53,8 @@ class NftEngine:
         """Hold these rules and no others, in one transaction."""
         tags = _tags(one.rule.key for one in assignments)
         if list(assignments) != self._assignments or self.drift():
+            if self._reader.is_dormant(self._table):
+                self._nftables.run([on_table("add", self._table)])
             self._nftables.run(self._commands(assignments, tags))
             self.present = True
             self._assignments, self._expected = list(assignments), self._describe()
@@ -68,11 +70,11 @@ class NftEngine:
         commands = [on_table("add", table), *self._take_out_chains()]
         commands += [command("delete", "counter", table, name=name) for name in held.keys() - counters]
         commands += [command("add", "counter", table, name=name) for name in counters if name not in held]
-        commands += [command("add", "set", table, name=name, **fields) for name, fields in SETS.items()]
+        missing = SETS.keys() - self._reader.sets(table)
+        commands += [command("add", "set", table, name=name, **SETS[name]) for name in missing]
         chains = build_chains(self._index, assignments, tags)
-        if any(one.choice.engine == "synproxy" for one in assignments) and not self._reader.rules(
-            table, _KEEPER
-        ):
+        proxies = any(one.choice.engine == "synproxy" for one in assignments)
+        if proxies and not self._has_proxied():
             chains[_KEEPER] = [[{"synproxy": None}]]
         for name in chains:
             hook = {"type": "filter", **HOOKS[name]._asdict()} if name in HOOKS else {}
@@ -80,15 +82,8 @@ class NftEngine:
         return commands + [each for name, lines in chains.items() for each in fill(table, name, lines)]
 
     def _take_out_chains(self) -> list[Json]:
-        chains, sets = self._reader.chains(self._table).keys() - {_KEEPER}, self._reader.sets(self._table)
-        return [
-            *(
-                command(verb, "chain", self._table, name=name)
-                for verb in ("flush", "delete")
-                for name in chains
-            ),
-            *(command("delete", "set", self._table, name=name) for name in sets if not self._assignments),
-        ]
+        chains = self._reader.chains(self._table).keys() - {_KEEPER}
+        return [command(verb, "chain", self._table, name=n) for verb in ("flush", "delete") for n in chains]
 
     def _describe(self) -> object:
         self._generation = self._reader.generation()
@@ -107,13 +102,15 @@ class NftEngine:
         """Stop answering. An empty table stays for as long as a proxied connection depends on it."""
         self._assignments = []
         self._next_look = time.monotonic() + _DRAIN_SECONDS
-        if self._reader.chains(self._table).keys() - {_KEEPER}:
-            counters = self._reader.counters(self._table)
-            forget = [command("delete", "counter", self._table, name=name) for name in counters]
-            self._nftables.run([*self._take_out_chains(), *forget])
-        if self._reader.exists(self._table) and not self._has_proxied_connections():
+        held = {"counter": self._reader.counters(self._table), "set": self._reader.sets(self._table)}
+        forget = [command("delete", kind, self._table, name=name) for kind in held for name in held[kind]]
+        self._nftables.run([*self._take_out_chains(), *forget])
+        if self._reader.exists(self._table) and not (self._has_proxied() and self._has_proxied_connections()):
             self._nftables.run([on_table("delete", self._table)])
         self.adopt()
+
+    def _has_proxied(self) -> bool:
+        return bool(self._reader.rules(self._table, _KEEPER))
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_look

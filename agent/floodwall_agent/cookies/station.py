@@ -66,7 +66,10 @@ class Station:
         """The interface has no plan. The engines stay for as long as a layer there may use them."""
         layer = RawLayer(self.interface)
         try:
-            self.in_force = None if self.nft.present and layer.installed() else []
+            used = (self.nft.present and layer.installed()) or (
+                self.bpf.maps and self.bpf.serves_a_classifier()
+            )
+            self.in_force = None if used else []
         finally:
             layer.close()
         self.tidy()
@@ -78,7 +81,7 @@ class Station:
         in_bpf, in_raw = _split(self.in_force)
         if not in_raw and self.nft.present and (eager or self.nft.is_due()):
             self.nft.retire()
-        if not in_bpf and self.bpf.maps and not self.bpf.is_needed():
+        if not in_bpf and self.bpf.maps and not self.bpf.awaits_cookies():
             self.bpf.remove()
 
     def drift(self) -> str | None:

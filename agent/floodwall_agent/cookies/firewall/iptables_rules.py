@@ -58,7 +58,7 @@ def read_tables(text: str, family: Family, program: str) -> dict[str, list[BaseC
             chains[name] = []
             if policy in _EFFECTS:
                 end = FirewallRule(f"the policy of {program} -t {table} {name}", _EFFECTS[policy])
-                tables[table].append(BaseChain(name.lower(), (family,), name, end, chains))
+                tables[table].append(BaseChain(name.lower(), (family,), name, end, table == "nat", chains))
         elif line.startswith("-A "):
             _, chain, *words = shlex.split(line)
             if rule := _rule(f"`{program} -t {table} {line[:160]}`", list(_options(words)), chains):

@@ -95,6 +95,7 @@ class BaseChain:
     families: tuple[Family, ...]
     name: str
     policy: FirewallRule
+    nat: bool
     # All the chains of its table.
     chains: dict[str, list[FirewallRule]] = field(repr=False)
 
@@ -144,6 +145,10 @@ class Firewall:
     def hits(self, hooks: Iterable[str], probe: Probe, effect: Effect) -> list[Hit]:
         chains = self.at(hooks, probe.family)
         return [hit for chain in chains for hit in chain.hits(probe) if hit.rule.effect == effect]
+
+    def has_nat_hooks(self, family: Family) -> bool:
+        """One NAT chain puts the kernel's NAT on every hook, with or without rules."""
+        return any(chain.nat and family in chain.families for chain in self.base_chains)
 
     @property
     def translates(self) -> bool:

@@ -64,7 +64,14 @@ def read_table(listing: list[Json], elements: Callable[[str, str], list[Any]]) -
         label = f"rule {rule['handle']} in chain {rule['chain']} of table {rule['family']} {rule['table']}"
         chains.setdefault(rule["chain"], []).extend(reader.rules(label, rule["expr"]))
     return [
-        BaseChain(chain["hook"], FAMILIES[chain["family"]], chain["name"], _policy(chain), chains)
+        BaseChain(
+            chain["hook"],
+            FAMILIES[chain["family"]],
+            chain["name"],
+            _policy(chain),
+            chain["type"] == "nat",
+            chains,
+        )
         for item in listing
         if "hook" in (chain := item.get("chain", {}))
     ]
