@@ -3,6 +3,7 @@
 A handle belongs to the network namespace of the thread that made it.
 """
 
+import ctypes
 import json
 import re
 import socket
@@ -25,6 +26,8 @@ _SYSTEM_PACKAGES = ("usr/lib/python3/dist-packages", "usr/lib*/python3.*/site-pa
 _INSTALL = "install the package python3-nftables"
 # libnftables keeps parser state in globals.
 _library_lock = Lock()
+# A large list passes through hundreds of megabytes of heap, which glibc keeps unless it is told.
+_trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda keep: 0)
 
 
 class NftablesError(Exception):
@@ -72,6 +75,7 @@ class Nftables:
             return []
         with _library_lock:
             status, output, errors = self._library.cmd(json.dumps({"nftables": commands}))
+        _trim_heap(0)
         if status != 0:
             raise NftablesError(_first_complaint(errors))
         return [item for line in output.splitlines() if line for item in json.loads(line)["nftables"]]

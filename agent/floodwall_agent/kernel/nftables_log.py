@@ -10,7 +10,7 @@ from .nftables import NftablesError
 from .nftables_reader import NetfilterSocket, attribute, attributes
 
 _PACKET, _CONFIGURE = 4 << 8, 4 << 8 | 1
-_COMMAND, _MODE = 1, 2
+_COMMAND, _MODE, _TIMEOUT = 1, 2, 4
 _BIND, _COPY_PACKET = 1, 2
 _PACKET_HEADER, _PAYLOAD, _PREFIX, _LINK_HEADER, _VLAN = 1, 9, 10, 16, 20
 _VLAN_TYPE, _VLAN_TCI = 1, 2
@@ -35,6 +35,8 @@ class PacketLog(NetfilterSocket):
         with suppress(PermissionError):
             self.socket.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _BUFFER_BYTES)
         mode = attribute(_MODE, size.to_bytes(4) + bytes((_COPY_PACKET, 0)))
+        # Packets travel in batches, each of which waits a hundredth of a second at most.
+        mode += attribute(_TIMEOUT, (1).to_bytes(4))
         for self.group in _GROUPS:
             try:
                 self.ask(_CONFIGURE, 0, attribute(_COMMAND, bytes((_BIND,))) + mode, resource=self.group)

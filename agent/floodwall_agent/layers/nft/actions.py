@@ -12,7 +12,7 @@ from .ruleset import Ruleset
 from .syntax import ACCEPT, RETURN, Line, assign, goto, masked, match, meta
 
 # The chains in which every walk ends.
-PASS_CHAIN, DROP_CHAIN, GUARD_DROP_CHAIN = "on-pass", "on-drop", "on-guard-drop"
+PASS_CHAIN, DROP_CHAIN = "on-pass", "on-drop"
 
 # The cookie engines' tags differ only below these bits.
 _TAG_MASK = 0xFFFF0000
@@ -24,7 +24,6 @@ class Actions:
     def __init__(self, ruleset: Ruleset, program: Program, mtu: int, *, guard: bool) -> None:
         self._ruleset, self._cookies, self._mtu, self._guard = ruleset, program.cookies, mtu, guard
         self.passes = ACCEPT if guard else goto(PASS_CHAIN)
-        self._drops = goto(GUARD_DROP_CHAIN if guard else DROP_CHAIN)
 
     def lines(self, step: Step, lane: Lane) -> list[Line]:
         """When there are several, they need a chain of their own."""
@@ -52,7 +51,7 @@ class Actions:
     def _stop(self, step: Step) -> Line:
         if step.rule.observe:
             return self._count(step, "would-drop")
-        return [*self._count(step, "dropped"), self._drops]
+        return [*self._count(step, "dropped"), goto(DROP_CHAIN)]
 
     def _limit(self, step: Step, rate: Rate, lane: Lane) -> list[Line]:
         rule = step.rule

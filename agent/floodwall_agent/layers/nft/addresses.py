@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from floodwall_policy.address_list import AddressList, ListBase
@@ -83,6 +84,7 @@ def _base_sets(base: ListBase, family: Family) -> dict[str, SetSpec]:
 
 
 def _base_set(base: ListBase, family: Family, rows: Any, interval: bool) -> SetSpec:
+    @cache
     def elements() -> list[Any]:
         spans = list(base.ranges(family))
         return [spell(spans[row], family) for row in rows.tolist()]

@@ -8,6 +8,7 @@ from ...kernel.nftables_reader import Table
 from ..base import Pair
 from .counters import EPOCH, rule_of
 from .holdings import Holdings
+from .hooks import Hook
 from .ruleset import Ruleset
 from .syntax import Line
 
@@ -23,6 +24,10 @@ def command(verb: str, kind: str, table: Table, **fields: Any) -> Json:
     return {verb: {kind: {"family": table.family, "table": table.name, **fields}}}
 
 
+def hook_in(table: Table, hook: Hook, name: str) -> Json:
+    return command("add", "chain", table, name=name, **hook.base_chain(name))
+
+
 def fill(table: Table, chain: str, lines: Iterable[Line]) -> list[Json]:
     return [command("add", "rule", table, chain=chain, expr=line) for line in lines]
 
@@ -36,9 +41,10 @@ def rewrite(table: Table, chains: Mapping[str, list[Line]]) -> list[Json]:
 
 
 def load(
-    table: Table, ruleset: Ruleset, held: Holdings, faulty: Collection[str], objects: Collection[str]
+    table: Table, ruleset: Ruleset, held: Holdings, sound: Holdings | None, objects: Collection[str]
 ) -> list[Json]:
-    """Add or mend the `faulty` chains and sets, and add the counters and limits that are not in `objects`."""
+    """Add or mend chains and sets, and add the counters and limits that are not among `objects`."""
+    faulty = held.faults(ruleset, sound)
     chains = [name for name in ruleset.chains if name in faulty]
     commands = [
         command("add", "counter", table, name=n) for n in sorted(ruleset.counters) if n not in objects

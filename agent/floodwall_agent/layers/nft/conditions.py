@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from floodwall_policy.addresses import AddressSet, Family
+from floodwall_policy.addresses import BITS, AddressSet, Family
 from floodwall_policy.condition import Condition, FlagTest, Fragment, PayloadTest
 from floodwall_policy.ranges import Ranges, intersect
 
@@ -16,6 +16,7 @@ OUTER_TAG = bytes_at("ll", 14, 2)
 
 _ETHERTYPES: dict[Family, int] = {4: 0x0800, 6: 0x86DD}
 _UDP_HEADER = 8
+_ADDRESS_OFFSETS = {("src", 4): 12, ("dst", 4): 16, ("src", 6): 8, ("dst", 6): 24}
 _HEADER_FIELDS = {"src": "saddr", "dst": "daddr", "src_port": "sport", "dst_port": "dport"}
 
 
@@ -87,7 +88,7 @@ class Conditions:
             test.required += self._has_vlan(condition.vlan, family)
         for name, addresses in (("src", condition.src), ("dst", condition.dst)):
             if addresses and name not in known:
-                self._require_address(test, field_of(name, family), addresses, family)
+                self._require_address(test, name, addresses, family)
         if condition.payload:
             test.require_any([_has_payload(payload, family) for payload in condition.payload])
         if not lane.later and len(kinds := _fragment_kinds(condition.fragment, lane)) == 1:
@@ -101,11 +102,14 @@ class Conditions:
         tagged = match(bytes_at("ll", 12, 2), _ETHERTYPES[family], "!=")
         return [tagged, *within(masked(OUTER_TAG, 0xFFF), ids)]
 
-    def _require_address(self, test: Test, left: Json, addresses: AddressSet, family: Family) -> None:
+    def _require_address(self, test: Test, name: str, addresses: AddressSet, family: Family) -> None:
         ranges = addresses.ranges(family)
         if not addresses.lists and len(ranges) <= FEW_RANGES:
-            test.require_any([within(left, ranges, family)] if ranges else [])
+            # `ip saddr` would test the packet's family again.
+            address = bytes_at("nh", _ADDRESS_OFFSETS[name, family], BITS[family] // 8)
+            test.require_any([within(address, ranges)] if ranges else [])
             return
+        left = field_of(name, family)
         sets, holes = self._addresses.members(addresses, family)
         if len(sets) > 1:
             test.refusals.append([match(left, each, "!=") for each in sets])

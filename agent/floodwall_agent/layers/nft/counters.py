@@ -5,8 +5,8 @@ from typing import Literal
 
 from ..base import LayerCounts, Pair, RuleCounts
 
-RECEIVED, DROPPED, MALFORMED, FAILSAFE = "received", "dropped", "malformed", "failsafe"
-TOTALS = (RECEIVED, DROPPED, MALFORMED, FAILSAFE)
+PASSED, DROPPED, MALFORMED, FAILSAFE = "passed", "dropped", "malformed", "failsafe"
+TOTALS = (PASSED, DROPPED, MALFORMED, FAILSAFE)
 # The rest of this counter's name is random, and tells one life of the table from the next.
 EPOCH = "epoch/"
 _RULE = "rule/"
@@ -36,8 +36,11 @@ def _add(left: Pair, right: Pair) -> Pair:
 def add_up(epoch: str, tables: Iterable[Mapping[str, Pair]]) -> LayerCounts:
     counts = LayerCounts(epoch)
     for counters in tables:
-        for name in TOTALS:
-            setattr(counts, name, _add(getattr(counts, name), counters.get(name, _NOTHING)))
+        passed, dropped, malformed, failsafe = (counters.get(name, _NOTHING) for name in TOTALS)
+        counts.received = _add(counts.received, _add(passed, dropped))
+        counts.dropped = _add(counts.dropped, dropped)
+        counts.malformed = _add(counts.malformed, malformed)
+        counts.failsafe = _add(counts.failsafe, failsafe)
         for name, pair in counters.items():
             if pair[0] and (key := rule_of(name)):
                 before = counts.rules.get(key, RuleCounts())

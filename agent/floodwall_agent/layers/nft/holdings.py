@@ -1,15 +1,22 @@
 """What the kernel holds in one table, and how that falls short of a ruleset."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...kernel.nftables_reader import NftablesReader, Table
+from .hooks import ENTRY_CHAIN
 from .ruleset import Ruleset, SetSpec
 
 
 class HeldChain(NamedTuple):
     hook: bytes
-    rules: tuple[bytes, ...]
+    rules: int
+    fingerprint: int
+
+    @classmethod
+    def of(cls, hook: bytes, rules: Sequence[bytes]) -> "HeldChain":
+        return cls(hook, len(rules), hash(tuple(rules)))
 
 
 class HeldSet(NamedTuple):
@@ -19,11 +26,11 @@ class HeldSet(NamedTuple):
 
 @dataclass
 class Holdings:
-    exists: bool
-    dormant: bool
-    chains: dict[str, HeldChain]
+    exists: bool = False
+    dormant: bool = False
+    chains: dict[str, HeldChain] = field(default_factory=dict)
     # None for a set that was not read, since the ruleset does not have it or packets fill it.
-    sets: dict[str, HeldSet | None]
+    sets: dict[str, HeldSet | None] = field(default_factory=dict)
 
     @classmethod
     def read(cls, reader: NftablesReader, table: Table, ruleset: Ruleset) -> "Holdings":
@@ -32,7 +39,7 @@ class Holdings:
         return cls(
             reader.exists(table),
             reader.is_dormant(table),
-            {name: HeldChain(hook, tuple(rules.get(name, ()))) for name, hook in chains.items()},
+            {name: HeldChain.of(hook, rules.get(name, ())) for name, hook in chains.items()},
             {
                 name: _read_set(reader, table, name, description, ruleset.sets.get(name))
                 for name, description in reader.sets(table).items()
@@ -47,7 +54,7 @@ class Holdings:
                 found[name] = f"chain {name} is gone"
             elif not chain.rules and lines:
                 found[name] = f"chain {name} was flushed"
-            elif len(chain.rules) != len(lines) or (before and before.chains.get(name, chain) != chain):
+            elif chain.rules != len(lines) or (before and before.chains.get(name, chain) != chain):
                 found[name] = f"chain {name} was changed"
         for name in ruleset.sets:
             held = self.sets.get(name)
@@ -58,6 +65,17 @@ class Holdings:
             elif held and before and (before.sets.get(name) or held) != held:
                 found[name] = f"set {name} was changed"
         return found
+
+    def first_fault(self, ruleset: Ruleset | None, before: "Holdings | None") -> str | None:
+        """The rest of a sentence about the table. Without a ruleset, what the kernel alone shows."""
+        if not self.exists or self.dormant:
+            return "was made dormant" if self.dormant else "is gone"
+        if ruleset is None:
+            entry = self.chains.get(ENTRY_CHAIN)
+            return None if entry and entry.rules else "was flushed"
+        faults = self.faults(ruleset, before)
+        fault = faults.get(ENTRY_CHAIN) or next(iter(faults.values()), None)
+        return fault and f"differs: {fault}"
 
 
 def _read_set(

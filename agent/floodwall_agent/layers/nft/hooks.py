@@ -1,20 +1,19 @@
 """Where each layer's tables meet packets, and the chains in which packets start and end."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from os import fsencode
 
 from floodwall_policy import limits
-from floodwall_policy.addresses import FAMILIES
 
 from ...kernel.nftables import Json
 from ...kernel.nftables_reader import Table
 from ..base import Interface
-from .actions import DROP_CHAIN, GUARD_DROP_CHAIN, PASS_CHAIN
+from .actions import DROP_CHAIN, PASS_CHAIN
 from .conditions import OUTER_TAG
-from .counters import DROPPED, MALFORMED, RECEIVED, TOTALS
+from .counters import DROPPED, MALFORMED, PASSED, TOTALS
 from .ruleset import Ruleset
-from .syntax import ACCEPT, DROP, IP, Line, assign, bytes_at, count, goto, masked, match, meta
+from .syntax import ACCEPT, DROP, Line, assign, bytes_at, count, goto, masked, match, meta
 from .walk import MALFORMED_CHAIN, Walk
 
 # The base chains. `guard` is there only during a change that spans layers.
@@ -33,8 +32,8 @@ class Hook:
     table: Table
     declaration: Json
     priority: int
-    # Holds for the packets of this interface.
-    selector: Line = field(default_factory=list)
+    # Holds for the packets that the hook sees, but that are not this table's to judge.
+    stranger: Json | None = None
     # What it marks frames with when their IP header is behind further VLAN tags.
     gives_mark: int = 0
     # Whether it judges those frames, which it finds by their mark.
@@ -45,17 +44,13 @@ class Hook:
         return {"type": "filter", "policy": "accept", "prio": priority, **self.declaration}
 
     def entry(self, walk: Walk, *, guard: bool) -> list[Line]:
-        counted = [] if guard else [count(RECEIVED)]
-        lines = [
-            [*self.selector, match(meta("protocol"), IP[family]), *counted, goto(walk.entries[family])]
-            for family in FAMILIES
-        ]
-        return lines + _find_stacked() if self.gives_mark and not guard else lines
+        stacked = _find_stacked() if self.gives_mark and not guard else []
+        return [*([[self.stranger, ACCEPT]] if self.stranger else []), *walk.start, *stacked]
 
     def exits(self, sample_passed: list[Line], sample_dropped: list[Line]) -> dict[str, list[Line]]:
         unmark = [assign("mark", 0)] if self.marked else []
         return {
-            PASS_CHAIN: [*sample_passed, [*unmark, ACCEPT]],
+            PASS_CHAIN: [*sample_passed, [count(PASSED), *unmark, ACCEPT]],
             DROP_CHAIN: [*sample_dropped, [count(DROPPED), DROP]],
         }
 
@@ -65,7 +60,6 @@ class Hook:
         ruleset.counters.update(TOTALS)
         ruleset.chains |= exits
         ruleset.chains[MALFORMED_CHAIN] = [[count(MALFORMED), goto(DROP_CHAIN)]]
-        ruleset.chains[GUARD_DROP_CHAIN] = [[count(RECEIVED), goto(DROP_CHAIN)]]
         if self.gives_mark:
             ruleset.chains[_MARK_CHAIN] = _mark_stacked(self.gives_mark)
         return ruleset
@@ -78,8 +72,8 @@ def _table(family: str, purpose: str, interface: Interface) -> Table:
 
 
 def raw_hooks(interface: Interface) -> list[Hook]:
-    selector = [match(meta("iif"), interface.index)]
-    return [Hook(_table("inet", "raw", interface), {"hook": "prerouting"}, _RAW_PRIORITY, selector)]
+    stranger = match(meta("iif"), interface.index, "!=")
+    return [Hook(_table("inet", "raw", interface), {"hook": "prerouting"}, _RAW_PRIORITY, stranger)]
 
 
 def ingress_hooks(interface: Interface) -> list[Hook]:
@@ -95,9 +89,9 @@ def ingress_hooks(interface: Interface) -> list[Hook]:
         _INGRESS_PRIORITY,
         gives_mark=mark,
     )
-    is_marked = [match(masked(meta("mark"), 0xFFFFF000), mark)]
+    unmarked = match(masked(meta("mark"), 0xFFFFF000), mark, "!=")
     stacked = _table("inet", "stacked", interface)
-    return [ingress, Hook(stacked, {"hook": "prerouting"}, _STACKED_PRIORITY, is_marked, marked=True)]
+    return [ingress, Hook(stacked, {"hook": "prerouting"}, _STACKED_PRIORITY, unmarked, marked=True)]
 
 
 def _find_stacked() -> list[Line]:
@@ -107,7 +101,7 @@ def _find_stacked() -> list[Line]:
         ethertype = bytes_at("nh", 2 + 4 * depth, 2)
         lines.append([*tagged, match(ethertype, _IP_TYPES), goto(_MARK_CHAIN)])
         tagged = [*tagged, match(ethertype, _TAG_TYPES)]
-    return [*lines, [*tagged, count(RECEIVED), goto(MALFORMED_CHAIN)]]
+    return [*lines, [*tagged, goto(MALFORMED_CHAIN)]]
 
 
 def _mark_stacked(mark: int) -> list[Line]:

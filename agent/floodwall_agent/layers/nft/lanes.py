@@ -1,6 +1,7 @@
 """Each kind of packet has its own copy of the walk, which holds only the rules and tests that concern it."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Literal, NamedTuple
 
 from floodwall_policy.addresses import Family
@@ -8,7 +9,7 @@ from floodwall_policy.condition import ICMP, ICMPV6, TCP, UDP
 from floodwall_policy.ranges import Ranges, singles, subtract
 
 from ...kernel.nftables import Json
-from .syntax import Line, bytes_at, fragment_header, goto, header, masked, match, meta, within
+from .syntax import Line, bytes_at, fragment_header, header, masked, match, meta, within
 
 Transport = Literal["udp", "tcp", "icmp", "other"]
 
@@ -17,6 +18,7 @@ _FRAGMENT, _AUTHENTICATION = 44, 51
 _EXTENSION_HEADERS = [0, 43, _FRAGMENT, 60]
 _PROTOCOL = meta("l4proto")
 IPV4_FRAGMENT_BITS = bytes_at("nh", 6, 2)
+_IPV4_OFFSET = masked(IPV4_FRAGMENT_BITS, 0x1FFF)
 IPV4_LENGTH = bytes_at("nh", 2, 2)
 IPV6_PAYLOAD_LENGTH = bytes_at("nh", 4, 2)
 _IPV6_NEXT_HEADER = bytes_at("nh", 6, 1)
@@ -30,18 +32,24 @@ class Lane(NamedTuple):
 
     @property
     def protocols(self) -> Ranges:
-        numbers = {"udp": UDP, "tcp": TCP, "icmp": ICMP if self.family == 4 else ICMPV6}
-        if self.transport != "other":
-            return singles(numbers[self.transport])
-        return subtract(((0, 255),), singles(UDP, TCP) if self.later else singles(*numbers.values()))
+        return _protocols(self)
 
     @property
     def protocol(self) -> Json:
         return fragment_header("nexthdr") if self.later and self.family == 6 else _PROTOCOL
 
 
-_WHOLE: tuple[Transport, ...] = ("udp", "tcp", "icmp", "other")
-_LATER: tuple[Transport, ...] = ("udp", "tcp", "other")
+@cache
+def _protocols(lane: Lane) -> Ranges:
+    numbers = {"udp": UDP, "tcp": TCP, "icmp": ICMP if lane.family == 4 else ICMPV6}
+    if lane.transport != "other":
+        return singles(numbers[lane.transport])
+    return subtract(((0, 255),), singles(UDP, TCP) if lane.later else singles(*numbers.values()))
+
+
+_ORDINARY: tuple[Transport, ...] = ("udp", "tcp")
+_WHOLE: tuple[Transport, ...] = (*_ORDINARY, "icmp", "other")
+_LATER: tuple[Transport, ...] = (*_ORDINARY, "other")
 
 
 def lanes_of(family: Family) -> list[Lane]:
@@ -58,12 +66,25 @@ def has_room(family: Family, size: int) -> Json:
     return match(masked(bytes_at("nh", 0, 4), 0x0F00FFFF), {"set": by_header_length})
 
 
-def sort_into_lanes(family: Family, chains: Mapping[Lane, str], malformed: Json) -> list[Line]:
-    """Lines that send each packet of a family down its lane.
+def sort_ordinary(enter: Mapping[Lane, Json]) -> list[Line]:
+    """Sends TCP and UDP straight behind a plain IP header down its lane, in as few steps as can be.
 
     The kernel leaves `meta l4proto` unset when the IP header is bad, so every way into a lane reads it.
     """
-    enter = {lane: goto(chain) for lane, chain in chains.items()}
+    version_and_length, lines = masked(bytes_at("nh", 0, 4), 0xFF00FFFF), []
+    for transport in _ORDINARY:
+        ipv4, ipv6, size = Lane(4, transport), Lane(6, transport), _HEADER_BYTES[transport]
+        is_plain = match(version_and_length, {"range": [0x45000000 + 20 + size, 0x4500FFFF]})
+        lines.append([*_carries(ipv4), is_plain, match(_IPV4_OFFSET, 0), enter[ipv4]])
+        direct = within(_IPV6_NEXT_HEADER, ipv6.protocols)
+        lines.append(
+            [*direct, match(meta("protocol"), "ip6"), *_carries(ipv6), has_room(6, size), enter[ipv6]]
+        )
+    return lines
+
+
+def sort_unusual(family: Family, enter: Mapping[Lane, Json], malformed: Json) -> list[Line]:
+    """Sends every other packet of a family down its lane."""
     return [*(_sort_ipv4(enter) if family == 4 else _sort_ipv6(enter, malformed)), [malformed]]
 
 
@@ -72,13 +93,10 @@ def _carries(lane: Lane) -> Line:
 
 
 def _sort_ipv4(enter: Mapping[Lane, Json]) -> list[Line]:
-    offset = masked(IPV4_FRAGMENT_BITS, 0x1FFF)
     sized = {Lane(4, transport): size for transport, size in _HEADER_BYTES.items()}
-    plain = [match(bytes_at("nh", 0, 1), 0x45), match(offset, 0)]
     tcp, other = Lane(4, "tcp"), Lane(4, "other")
     return [
-        *([*_carries(k), *plain, match(IPV4_LENGTH, 20 + n, ">="), enter[k]] for k, n in sized.items()),
-        *([match(offset, 0, "!="), *_carries(lane), enter[lane]] for lane in lanes_of(4) if lane.later),
+        *([match(_IPV4_OFFSET, 0, "!="), *_carries(lane), enter[lane]] for lane in lanes_of(4) if lane.later),
         [*_carries(other), enter[other]],
         *([*_carries(lane), has_room(4, size), enter[lane]] for lane, size in sized.items()),
         # An offloaded aggregate leaves its length unset.
@@ -89,13 +107,10 @@ def _sort_ipv4(enter: Mapping[Lane, Json]) -> list[Line]:
 def _sort_ipv6(enter: Mapping[Lane, Json], malformed: Json) -> list[Line]:
     offset, behind_fragment = fragment_header("frag-off"), fragment_header("nexthdr")
     sized = {Lane(6, transport): size for transport, size in _HEADER_BYTES.items()}
-    tcp, other = Lane(6, "tcp"), Lane(6, "other")
+    tcp, icmp, other = Lane(6, "tcp"), Lane(6, "icmp"), Lane(6, "other")
     extended = match(_IPV6_NEXT_HEADER, {"set": _EXTENSION_HEADERS})
     return [
-        *(
-            [*within(_IPV6_NEXT_HEADER, lane.protocols), *_carries(lane), has_room(6, size), enter[lane]]
-            for lane, size in sized.items()
-        ),
+        [match(_IPV6_NEXT_HEADER, ICMPV6), *_carries(icmp), has_room(6, sized[icmp]), enter[icmp]],
         [match(_PROTOCOL, _AUTHENTICATION), enter[other]],
         *([match(offset, 0, "!="), *_carries(lane), enter[lane]] for lane in lanes_of(6) if lane.later),
         # The kernel gives no protocol to a later fragment of what starts with another extension header.

@@ -11,7 +11,7 @@ from floodwall_policy.walk import WalkRule
 from ...kernel.nftables import NftablesError
 from ...kernel.nftables_reader import Table
 from ..base import FrameSample, Interface, LayerCounts, LayerError, Program
-from .counters import DROPPED, RECEIVED, add_up, epoch_of
+from .counters import DROPPED, PASSED, add_up, epoch_of
 from .hooks import ENTRY_CHAIN, GUARD_CHAIN, Hook, ingress_hooks, raw_hooks
 from .ruleset import Ruleset
 from .sampler import Sampler, Verdict
@@ -114,8 +114,8 @@ class _NftLayer:
         return add_up(f"{epoch}/{counters[0][epoch][0]}", counters)
 
     def _totals(self) -> dict[Verdict, int]:
-        dropped = self.tables.packets(DROPPED)
-        return {"dropped": dropped, "passed": self.tables.packets(RECEIVED) - dropped if self._front else 0}
+        passed = self.tables.packets(PASSED) if self._front else 0
+        return {"passed": passed, "dropped": self.tables.packets(DROPPED)}
 
     @_as_layer_errors()
     def samples(self) -> list[FrameSample]:

@@ -45,6 +45,12 @@ class Ruleset:
             counters=set(self.counters),
         )
 
+    def outline(self) -> "Ruleset":
+        """Only the names and sizes, which take little memory and are enough to check the kernel by."""
+        chains: dict[str, list[Line]] = {name: [[]] * len(lines) for name, lines in self.chains.items()}
+        sets = {name: replace(spec, elements=list) for name, spec in self.sets.items()}
+        return replace(self, chains=chains, sets=sets)
+
     def chain(self, label: str, lines: list[Line]) -> str:
         name = f"{label}/{digest(lines)}"
         self.chains[name] = lines

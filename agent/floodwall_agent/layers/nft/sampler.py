@@ -1,6 +1,5 @@
 """Samples packets through nflog, at a rate that follows the traffic."""
 
-from time import monotonic
 from typing import Literal
 
 from floodwall_policy.packet import ETHERTYPES, parse_ethernet
@@ -23,28 +22,24 @@ class Sampler:
         self._log = PacketLog(SAMPLE_BYTES)
         self._one_in = dict.fromkeys(VERDICTS, 1)
         self._totals: dict[Verdict, int] | None = None
-        self._read_at = monotonic()
 
     def lines(self, verdict: Verdict) -> list[Line]:
         one_in = self._one_in[verdict]
         chance = [match({"numgen": {"mode": "random", "mod": one_in}}, 0)] if one_in > 1 else []
         bound = {"limit": {"rate": _BOUND, "per": "second", "burst": _BOUND}}
-        return [
-            [*chance, bound, {"log": {"group": self._log.group, "prefix": verdict, "queue-threshold": 1}}]
-        ]
+        return [[*chance, bound, {"log": {"group": self._log.group, "prefix": verdict}}]]
 
     def start(self, totals: dict[Verdict, int]) -> None:
         if self._totals is None:
-            self._totals, self._read_at = totals, monotonic()
+            self._totals = totals
 
     def collect(self, totals: dict[Verdict, int]) -> tuple[list[FrameSample], bool]:
-        """The samples, and whether `lines` have changed. `totals` are the packets counted so far.
+        """A second's samples, and whether `lines` have changed. `totals` are the packets counted so far.
 
         Weights come from the counters, so they stay true when the bound or a full buffer loses samples.
         """
         logged = list(self._log.drain())
         before, self._totals = self._totals or totals, totals
-        started, self._read_at = self._read_at, monotonic()
         one_in = dict(self._one_in)
         samples: list[FrameSample] = []
         for verdict in VERDICTS:
@@ -52,7 +47,7 @@ class Sampler:
             found = [packet for packet in logged if packet.prefix == verdict]
             samples += [_sample(packet, max(packets / len(found), 1.0), verdict) for packet in found]
             # Each change is a transaction, so the rate is left alone while it is about right.
-            ideal = max(packets / max(self._read_at - started, 0.5) / _WANTED, 1)
+            ideal = max(packets / _WANTED, 1)
             if not ideal / 2 < one_in[verdict] < ideal * 2:
                 self._one_in[verdict] = round(ideal)
         return samples, one_in != self._one_in

@@ -70,15 +70,20 @@ def jump(chain: str) -> Json:
 def spell(span: Range, family: Family | None = None) -> Any:
     """A number or a range of numbers, which are addresses when `family` is given."""
     first, last = span
-    if first == last:
-        return format_address(family, first) if family else first
-    return {"range": [format_address(family, end) if family else end for end in span]}
+    return _number(first, family) if first == last else {"range": [_number(end, family) for end in span]}
 
 
-def within(left: Json, ranges: Ranges, family: Family | None = None) -> Line:
+def _number(value: int, family: Family | None) -> int | str:
+    if family:
+        return format_address(family, value)
+    # nftables' JSON reader has 64-bit integers.
+    return hex(value) if value >> 32 else value
+
+
+def within(left: Json, ranges: Ranges) -> Line:
     """Matches that all hold when `left` is in one of the ranges."""
     if len(ranges) > FEW_RANGES:
-        return [match(left, {"set": [spell(span, family) for span in ranges]})]
+        return [match(left, {"set": list(map(spell, ranges))})]
     gaps = [(before[1] + 1, after[0] - 1) for before, after in pairwise(ranges)]
-    hull = match(left, spell((ranges[0][0], ranges[-1][1]), family))
-    return [hull, *(match(left, spell(gap, family), "!=") for gap in gaps)]
+    hull = match(left, spell((ranges[0][0], ranges[-1][1])))
+    return [hull, *(match(left, spell(gap), "!=") for gap in gaps)]

@@ -32,12 +32,8 @@ class Tables:
             scratch = Table(table.family, f"{table.name}/probe")
             batch += [
                 commands.on_table("add", scratch),
-                *commands.load(
-                    scratch, ruleset, Holdings(True, False, {}, {}), [*ruleset.chains, *ruleset.sets], ()
-                ),
-                commands.command(
-                    "add", "chain", scratch, name=ENTRY_CHAIN, **self._hooks[table].base_chain("")
-                ),
+                *commands.load(scratch, ruleset, Holdings(), None, ()),
+                commands.hook_in(scratch, self._hooks[table], ENTRY_CHAIN),
                 *commands.fill(scratch, ENTRY_CHAIN, entries[table]),
             ]
         self._nftables.rehearse(batch)
@@ -63,9 +59,8 @@ class Tables:
         batch += self._share_epoch(counters)
         for table, ruleset in rulesets.items():
             held = Holdings.read(self._reader, table, ruleset)
-            faults = held.faults(ruleset, self._sound.get(table))
             objects = {*counters[table], *self._reader.limits(table)}
-            batch += commands.load(table, ruleset, held, faults, objects)
+            batch += commands.load(table, ruleset, held, self._sound.get(table), objects)
         self._nftables.run(batch)
 
     def _share_epoch(self, counters: Mapping[Table, Mapping[str, Pair]]) -> list[Json]:
@@ -88,9 +83,7 @@ class Tables:
             held = self._reader.chains(table).get(base_chain)
             sound = self._sound[table].chains.get(base_chain) if table in self._sound else None
             if sound is None or held != sound.hook:
-                batch.append(
-                    commands.command("add", "chain", table, name=base_chain, **hook.base_chain(base_chain))
-                )
+                batch.append(commands.hook_in(table, hook, base_chain))
             batch += commands.rewrite(table, chains[table])
         self._nftables.run(batch)
 
@@ -103,12 +96,24 @@ class Tables:
         """Packets that set out before the last switch may still need these objects, so wait for them."""
         if batch:
             self._nftables.rehearse([commands.on_table("add", table) for table in self._hooks])
-            self._nftables.run(batch)
+            self._run_harmless(batch)
+
+    def _run_harmless(self, batch: list[Json]) -> None:
+        """Run what causes no drift, so that it alone is no reason to read the tables again."""
+        self._nftables.run(batch)
+        generation = self._reader.generation()
+        if self._last_check == (generation - 1, None):
+            self._last_check = (generation, None)
 
     def hold(self, rulesets: Mapping[Table, Ruleset]) -> None:
         """Take these as the program in force, which `drift` compares the kernel with from now on."""
-        self.in_force, self._last_check = dict(rulesets), None
-        self._sound = {table: Holdings.read(self._reader, table, each) for table, each in rulesets.items()}
+        self.in_force = {table: ruleset.outline() for table, ruleset in rulesets.items()}
+        generation = self._reader.generation()
+        self._sound = self._read()
+        self._last_check = (generation, self._first_fault(self._sound))
+
+    def _read(self) -> dict[Table, Holdings]:
+        return {t: Holdings.read(self._reader, t, self.in_force.get(t, Ruleset())) for t in self._hooks}
 
     def sweep(self) -> None:
         """Delete what the program in force does not need."""
@@ -123,36 +128,28 @@ class Tables:
 
     def rewrite(self, chains: Mapping[Table, Chains]) -> None:
         """Change some chains of the program in force."""
-        undisturbed = self._last_check == (self._reader.generation(), None)
-        self._nftables.run([each for table in self._hooks for each in commands.rewrite(table, chains[table])])
+        self._run_harmless([each for table in self._hooks for each in commands.rewrite(table, chains[table])])
         for table, rewritten in chains.items():
             self.in_force[table].chains.update(rewritten)
             for name in rewritten:
-                rules = self._reader.rules(table, name).get(name, ())
-                self._sound[table].chains[name] = HeldChain(b"", tuple(rules))
-        if undisturbed and self._last_check:
-            self._last_check = (self._last_check[0] + 1, None)
+                self._sound[table].chains[name] = HeldChain.of(
+                    b"", self._reader.rules(table, name).get(name, ())
+                )
 
     def drift(self) -> str | None:
         """The tables are read only when some transaction has run in the namespace."""
         generation = self._reader.generation()
         if self._last_check is None or self._last_check[0] != generation:
-            found = filter(None, map(self._drift_of, self._hooks))
-            self._last_check = (generation, next(found, None) if self.in_force or self.exist() else None)
+            self._last_check = (generation, self._first_fault(self._read()))
         return self._last_check[1]
 
-    def _drift_of(self, table: Table) -> str | None:
-        ruleset = self.in_force.get(table)
-        held = Holdings.read(self._reader, table, ruleset or Ruleset())
-        where = f"nftables table {table.family} {table.name}"
-        if not held.exists or held.dormant:
-            return f"{where} {'was made dormant' if held.dormant else 'is gone'}"
-        if ruleset is None:
-            entry = held.chains.get(ENTRY_CHAIN)
-            return None if entry and entry.rules else f"{where} was flushed"
-        faults = held.faults(ruleset, self._sound[table])
-        fault = faults.get(ENTRY_CHAIN) or next(iter(faults.values()), None)
-        return fault and f"{where}: {fault}"
+    def _first_fault(self, holdings: Mapping[Table, Holdings]) -> str | None:
+        if not self.in_force and not any(held.exists for held in holdings.values()):
+            return None
+        for table, held in holdings.items():
+            if fault := held.first_fault(self.in_force.get(table), self._sound.get(table)):
+                return f"nftables table {table.family} {table.name} {fault}"
+        return None
 
     def remove(self) -> None:
         self._nftables.run([commands.on_table("delete", t) for t in self._hooks if self._reader.exists(t)])

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import partial
 
-from floodwall_policy.addresses import FAMILIES, Family
+from floodwall_policy.addresses import FAMILIES
 from floodwall_policy.plan import Step
 
 from ..base import Program
@@ -11,26 +11,27 @@ from .actions import Actions
 from .addresses import AddressSets
 from .conditions import Conditions, Test, concerns
 from .index import Index, Rendered
-from .lanes import Lane, lanes_of, sort_into_lanes
+from .lanes import Lane, lanes_of, sort_ordinary, sort_unusual
 from .ruleset import Ruleset
-from .syntax import ACCEPT, RETURN, Line, goto, jump
+from .syntax import ACCEPT, IP, RETURN, Line, goto, jump, match, meta
 
 MALFORMED_CHAIN = "on-malformed"
 
 
 class Walk:
-    """`entries` names the chain where each family starts. The chains where packets end are not included."""
+    """`start` holds the lines that packets meet first. The chains where packets end are not included."""
 
     def __init__(self, program: Program, mtu: int, *, guard: bool, vlan_in_mark: bool) -> None:
         self.ruleset = Ruleset()
         self._conditions = Conditions(AddressSets(self.ruleset, program.lists), vlan_in_mark=vlan_in_mark)
         self._actions = Actions(self.ruleset, program, mtu, guard=guard)
         steps = [step for step in program.steps if step.rule.decides or not guard]
-        self.entries: dict[Family, str] = {}
+        enter = {lane: goto(self._lane(lane, steps)) for family in FAMILIES for lane in lanes_of(family)}
+        self.start = sort_ordinary(enter)
         for family in FAMILIES:
-            lanes = {lane: self._lane(lane, steps) for lane in lanes_of(family)}
-            lines = sort_into_lanes(family, lanes, ACCEPT if guard else goto(MALFORMED_CHAIN))
-            self.entries[family] = self.ruleset.chain(f"ipv{family}", lines)
+            unusual = sort_unusual(family, enter, ACCEPT if guard else goto(MALFORMED_CHAIN))
+            sorter = self.ruleset.chain(f"sort-ipv{family}", unusual)
+            self.start.append([match(meta("protocol"), IP[family]), goto(sorter)])
 
     def _lane(self, lane: Lane, steps: list[Step]) -> str:
         index = Index(self.ruleset, lane.family, partial(self._render, lane))
