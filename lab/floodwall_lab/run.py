@@ -41,7 +41,12 @@ def run_scenario(scenario: Scenario, apply_arguments: Sequence[str]) -> dict[str
     with closing(Scratch()) as scratch, LabHost() as host, closing(Traffic(host)) as traffic:
 
         def agent(*arguments: str) -> str:
-            command: Command = [programs.command("floodwall-agent"), *arguments, "--state-dir", scratch.path / "agent"]
+            command: Command = [
+                programs.command("floodwall-agent"),
+                *arguments,
+                "--state-dir",
+                scratch.path / "agent",
+            ]
             done = host.run(*command, check=False, env=clean_environment())
             if done.returncode:
                 raise LabError(done.stderr.strip())

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from floodwall_agent.kernel.libbpf import Program, XdpHook, load_object
 from floodwall_lab import programs
 from floodwall_lab.errors import LabError
-from floodwall_lab.net import LabHost
+from floodwall_lab.net import LabHost, Namespace
 from floodwall_lab.net.host import on_one_cpu
 from floodwall_lab.traffic.batches import BURST, FramePool, Receiver
 from floodwall_lab.traffic.scenario import LAB_RANGES, MTU
@@ -42,6 +42,24 @@ def _polling_threads() -> set[int]:
     return found
 
 
+def start_polling_thread(namespace: Namespace) -> int:
+    """Move the receive work of its `eth0` to a kernel thread, and give that thread's id."""
+    # A thread's name does not tell its namespace, so labs take turns to start theirs.
+    with Path(__file__).open() as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        before = _polling_threads()
+        namespace.run("sh", "-c", "echo 1 > /sys/class/net/eth0/threaded")
+        started = _polling_threads() - before
+    if len(started) != 1:
+        raise LabError("cannot see the kernel's NAPI thread: run the benchmark outside a container")
+    thread = started.pop()
+    # On the sender's core, and unable to preempt it, the thread gets whole bursts.
+    os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
+    with on_one_cpu():
+        os.sched_setaffinity(thread, os.sched_getaffinity(0))
+    return thread
+
+
 class Rig(LabHost):
     """Datagrams that reach `sink`, when there is one, are read between bursts and counted in `delivered`."""
 
@@ -58,7 +76,7 @@ class Rig(LabHost):
         # GRO gives the device a poll routine even when no XDP program is attached.
         self.ethtool("-K", "eth0", "gro", "on")
         self._join_injector()
-        self._thread = self._start_polling_thread()
+        self._thread = start_polling_thread(self)
         self._state = os.open(f"/proc/{self._thread}/stat", os.O_RDONLY)
         self.cleanup.callback(os.close, self._state)
 
@@ -77,22 +95,6 @@ class Rig(LabHost):
         self.fixed_verdicts: dict[str, Program] = loaded.programs
         self._wire = self.cleanup.enter_context(self.peer.socket(socket.AF_PACKET, socket.SOCK_RAW))
         self._wire.bind(("inject", 0))
-
-    def _start_polling_thread(self) -> int:
-        # A thread's name does not tell its namespace, so labs take turns to start theirs.
-        with Path(__file__).open() as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
-            before = _polling_threads()
-            self.run("sh", "-c", "echo 1 > /sys/class/net/eth0/threaded")
-            started = _polling_threads() - before
-        if len(started) != 1:
-            raise LabError("cannot see the kernel's NAPI thread: run the benchmark outside a container")
-        thread = started.pop()
-        # On the sender's core, and unable to preempt it, the thread gets whole bursts.
-        os.sched_setscheduler(thread, os.SCHED_BATCH, os.sched_param(0))
-        with on_one_cpu():
-            os.sched_setaffinity(thread, os.sched_getaffinity(0))
-        return thread
 
     def statistic(self, name: str) -> int:
         """One of the host's receive queue's counters, such as `xdp_packets`, `drops` or `xdp_tx`."""

@@ -60,8 +60,11 @@ class Relay:
 
     async def _carry(self, from_agent: asyncio.StreamReader, to_agent: asyncio.StreamWriter) -> None:
         with closing(to_agent), suppress(OSError):
+            if self._refusing:
+                return
             from_server, to_server = await asyncio.open_connection("127.0.0.1", self._port)
             with closing(to_server):
+                # A cut may have come meanwhile.
                 if not self._refusing:
                     await asyncio.gather(self._copy(from_agent, to_server), self._copy(from_server, to_agent))
 

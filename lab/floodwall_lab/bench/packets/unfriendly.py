@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from typing import Any
 
 from floodwall_lab.bench.packets import baselines
 from floodwall_lab.bench.packets.costs import Case, measure
@@ -56,13 +57,18 @@ POLICIES: dict[str, Callable[[int, random.Random], Match]] = {
 }
 
 
+def policy(name: str, size: int) -> dict[str, Any]:
+    chance = random.Random(size)
+    return drop_policy([*(POLICIES[name](number, chance) for number in range(size - 1)), ONE_PORT])
+
+
 def run(effort: Effort) -> Section:
     cases = [Case(baselines.FLOOR, "100 rules", baselines.fixed_xdp("xdp_drop"), flood(4))]
-    for row, match_for in POLICIES.items():
-        for column, size in SIZES.items():
-            chance = random.Random(size)
-            matches = [*(match_for(number, chance) for number in range(size - 1)), ONE_PORT]
-            cases.append(Case(row, column, floodwall("xdp", drop_policy(matches)), flood(4)))
+    cases += [
+        Case(row, column, floodwall("xdp", policy(row, size)), flood(4))
+        for row in POLICIES
+        for column, size in SIZES.items()
+    ]
     section = Section("Unfriendly policies in XDP", figures=measure(cases, effort))
     if worst := max(section.figures, key=lambda figure: figure.value, default=None):
         section.notes.append(f"The worst cost is {worst.value:,.0f} ns: {worst.row}, {worst.column}.")
