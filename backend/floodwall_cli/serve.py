@@ -40,6 +40,9 @@ def serve(
         str, option("trusted-proxies", "The addresses whose X-Forwarded headers count.", "CIDR,...")
     ] = "127.0.0.1,::1",
     reset_admin: Annotated[bool, option("reset-admin", "Print a link that sets admin's password.")] = False,
+    restore: Annotated[
+        Path | None, option("restore", "First load this backup into an empty database.", "FILE")
+    ] = None,
 ) -> None:
     """Run the server: the dashboard, the REST API and the agents' link."""
     try:
@@ -60,6 +63,7 @@ def serve(
         public_url=public_url,
         trusted_proxies=trusted_proxies,
         reset_admin=reset_admin,
+        restore=restore,
     )
     try:
         server.serve(options)

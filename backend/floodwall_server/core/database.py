@@ -17,6 +17,14 @@ CONNECTION_OPTIONS: dict[str, Any] = {
     "application_name": "floodwall",
     "client_encoding": "utf8",
 }
+_SESSION_SETTINGS = (
+    "timezone=UTC",
+    "jit=off",
+    # So that the database frees the locks of a replica whose machine has vanished.
+    "tcp_keepalives_idle=10",
+    "tcp_keepalives_interval=5",
+    "tcp_keepalives_count=3",
+)
 
 
 class Base(DeclarativeBase):
@@ -50,15 +58,17 @@ def libpq_url(database_url: str) -> str:
 
 
 def create_engine(database_url: str) -> AsyncEngine:
+    url = driver_url(database_url)
+    options = [*url.normalized_query.get("options", ()), *(f"-c {setting}" for setting in _SESSION_SETTINGS)]
     return create_async_engine(
-        driver_url(database_url),
+        url,
         pool_size=10,
         max_overflow=10,
         pool_pre_ping=True,
         hide_parameters=True,
         json_serializer=orjson.dumps,
         json_deserializer=orjson.loads,
-        connect_args={**CONNECTION_OPTIONS, "options": "-c timezone=UTC -c jit=off"},
+        connect_args={**CONNECTION_OPTIONS, "options": " ".join(options)},
     )
 
 

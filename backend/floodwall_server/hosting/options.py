@@ -27,6 +27,7 @@ class Options:
     public_url: str | None = None
     trusted_proxies: str = "127.0.0.1"
     reset_admin: bool = False
+    restore: Path | None = None
 
     def check(self) -> None:
         if bool(self.tls_cert) != bool(self.tls_key):

@@ -36,16 +36,16 @@ _SETTINGS = {
 log = logging.getLogger(__name__)
 
 
-def find_programs(version: str = "*") -> Path:
-    """The folder of the newest installed PostgreSQL, or of the given major version."""
-    patterns = (f"lib/postgresql/{version}/bin/initdb", f"pgsql-{version}/bin/initdb")
-    found = [path.parent for pattern in patterns for path in Path("/usr").glob(pattern)]
-    if found:
-        return max(found, key=lambda folder: float(folder.parent.name.removeprefix("pgsql-")))
-    if on_path := shutil.which("initdb"):
-        return Path(on_path).resolve().parent
+def find_program(name: str, version: str = "*") -> Path:
+    """A program of the newest installed PostgreSQL, or of the given major version."""
+    patterns = (f"lib/postgresql/{version}/bin/{name}", f"pgsql-{version}/bin/{name}")
+    if found := [path for pattern in patterns for path in Path("/usr").glob(pattern)]:
+        return max(found, key=lambda path: float(path.parents[1].name.removeprefix("pgsql-")))
+    if on_path := shutil.which(name):
+        return Path(on_path).resolve()
     package = "postgresql" if version == "*" else f"postgresql-{version}"
-    raise StartError(f"PostgreSQL is not installed: install the {package} package, or give --database-url")
+    otherwise = "" if name == "pg_restore" else ", or give --database-url"
+    raise StartError(f"PostgreSQL's {name} is missing: install the {package} package{otherwise}")
 
 
 class PrivatePostgres:
@@ -96,9 +96,9 @@ class PrivatePostgres:
         try:
             if not (self.folder / "data").exists():
                 self._initialise()
-            programs = find_programs((self.folder / "data/PG_VERSION").read_text().strip())
+            program = find_program("postgres", (self.folder / "data/PG_VERSION").read_text().strip())
             while not self._stopping.is_set():
-                status = self._run(programs / "postgres", "data", *self._options())
+                status = self._run(program, "data", *self._options())
                 if not self._stopping.is_set():
                     self._failure = StartError(f"PostgreSQL ended with status {status}: {self._last_words()}")
                     log.error("%s", self._failure)
@@ -114,7 +114,7 @@ class PrivatePostgres:
         # Made under another name, so that a crash here leaves no half-made database to be found later.
         options = ("--username=floodwall", "--auth=trust", "--encoding=UTF8", "--locale=C")
         quick = ("--no-sync",) if self._settings.get("fsync") == "off" else ()
-        if self._run(find_programs() / "initdb", "new", *options, *quick):
+        if self._run(find_program("initdb"), "new", *options, *quick):
             raise StartError(f"initdb failed: {self._last_words()}")
         (self.folder / "new").rename(self.folder / "data")
 

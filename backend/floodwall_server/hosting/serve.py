@@ -11,6 +11,7 @@ import sys
 from contextlib import ExitStack
 from ipaddress import ip_address
 
+import psycopg
 import uvloop
 from sqlalchemy import exc
 
@@ -22,10 +23,13 @@ from .errors import StartError
 from .migrate import migrate
 from .options import Options
 from .postgres import PrivatePostgres
+from .restore import restore
 from .server import http_server
 from .tls import Authority, load_authority
 
 _RENEWAL_SECONDS = 30 * 86400
+_COLLECTION_SECONDS = 15
+_MOST_UNCOLLECTED_OBJECTS = 2_000_000
 _STRONG_TOKEN_CHARACTERS = 16
 
 log = logging.getLogger(__name__)
@@ -40,9 +44,11 @@ def serve(options: Options) -> None:
         listener = stack.enter_context(options.listener())
         try:
             url = options.database_url or stack.enter_context(PrivatePostgres(options.data_dir)).url()
+            if options.restore:
+                restore(url, options.restore)
             migrate(url)
             uvloop.run(_run(options, url, listener, tls))
-        except exc.DBAPIError as error:
+        except (exc.DBAPIError, psycopg.Error) as error:
             raise StartError(f"cannot use the database: {first_line(error)}") from None
         except OSError as error:
             raise StartError(f"cannot use {error.filename or options.data_dir}: {error.strerror}") from None
@@ -57,9 +63,19 @@ def _prepare_process() -> None:
     # Uvicorn raises the signal again once it has stopped, and the private database must still be shut down.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: sys.exit(0))
-    # Full collections would otherwise walk every imported module, each time the fleet's reports pile up.
+
+
+async def _collect_garbage() -> None:
+    """By the clock, not by the count of objects.
+
+    Each second the fleet's reports are a few hundred thousand objects, none of them in a cycle. The usual
+    thresholds would have the collector walk them again and again, for twice the time that parsing takes.
+    """
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(_MOST_UNCOLLECTED_OBJECTS)
+    while True:
+        await asyncio.sleep(_COLLECTION_SECONDS)
+        gc.collect()
 
 
 async def _keep_certified(authority: Authority, context: ssl.SSLContext, names: list[str]) -> None:
@@ -89,14 +105,14 @@ async def _run(
 ) -> None:
     host, port = listener.getsockname()[:2]
     authority, setup_token = await _first_steps(options, database_url, options.needs_own_ca(host))
-    notes, renewal = [], None
+    notes, chores = [], [asyncio.create_task(_collect_garbage())]
     if authority:
         tls, names = (
             ssl.create_default_context(ssl.Purpose.CLIENT_AUTH),
             await asyncio.to_thread(options.own_names),
         )
         authority.issue(tls, names)
-        renewal = asyncio.create_task(_keep_certified(authority, tls, names))
+        chores.append(asyncio.create_task(_keep_certified(authority, tls, names)))
         options.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         (options.data_dir / "ca.pem").write_text(authority.pem)
         notes.append(f"Its certificate is signed by its own CA: {options.data_dir / 'ca.pem'}")
@@ -112,5 +128,5 @@ async def _run(
     sys.stdout.write("".join(f"{line}\n" for line in (f"Floodwall is at {url}", *notes)))
     sys.stdout.flush()
     await http_server(app, tls, options.trusted_proxies).serve([listener])
-    if renewal:
-        renewal.cancel()
+    for chore in chores:
+        chore.cancel()

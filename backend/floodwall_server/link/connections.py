@@ -68,7 +68,17 @@ class Connection:
 class Connections:
     def __init__(self, _: Runtime) -> None:
         self.by_host: dict[int, Connection] = {}
+        self._turn = asyncio.Lock()
         self._handlers: dict[type[Message], Callable[[Connection, Any], Awaitable[None]]] = {}
+
+    async def take_turn(self) -> None:
+        """Let one message through in each turn of the event loop.
+
+        After an outage every host sends its backlog at once. Read together, those would make each turn take
+        seconds, and a handshake, a save or a query needs many turns.
+        """
+        async with self._turn:
+            await asyncio.sleep(0)
 
     def on(self, kind: type[M], handler: Callable[[Connection, M], Awaitable[None]]) -> None:
         """Take every message of a kind. That host's next message waits until the handler returns."""

@@ -1,5 +1,7 @@
 """Keeps each connected host's snapshot current."""
 
+import asyncio
+
 from sqlalchemy import select
 
 from floodwall_policy.wire.base import CLOSE_REVOKED
@@ -7,27 +9,31 @@ from floodwall_policy.wire.base import CLOSE_REVOKED
 from ..core.bus import SNAPSHOTS
 from ..core.runtime import Runtime
 from ..hosts.tables import Host, selectable_labels
-from .connections import Connections
+from .connections import Connection, Connections
 from .credentials import REVOKED
 from .snapshots import Snapshots
 
 # A notice that was missed delays a push by this much at most.
 RESYNC_SECONDS = 5
+# When hosts connect in a crowd, they gather for this long, and share one reading of the database.
+_CROWD_SECONDS = 0.2
 
 
 async def push_snapshots(runtime: Runtime) -> None:
     snapshots = Snapshots()
     with runtime.bus.subscribe(SNAPSHOTS) as changes:
         while True:
-            await _push(runtime, snapshots)
+            # Taken before the transaction begins, so that a host which it cannot see has really been deleted.
+            connections = list(runtime.service(Connections).by_host.values())
+            newcomers = sum(connection.snapshot_id is None for connection in connections)
+            if connections:
+                await _push(runtime, snapshots, connections)
+            if newcomers > 1:
+                await asyncio.sleep(_CROWD_SECONDS)
             await changes.wait(RESYNC_SECONDS)
 
 
-async def _push(runtime: Runtime, snapshots: Snapshots) -> None:
-    # Taken before the transaction begins, so that a host which it cannot see has really been deleted.
-    connections = list(runtime.service(Connections).by_host.values())
-    if not connections:
-        return
+async def _push(runtime: Runtime, snapshots: Snapshots, connections: list[Connection]) -> None:
     async with runtime.transaction() as session:
         await session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
         await snapshots.refresh(session)

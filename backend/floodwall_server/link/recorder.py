@@ -5,6 +5,7 @@ The whole fleet answers a save at once, so everything is written in batches, eac
 
 import asyncio
 import hashlib
+from collections.abc import Iterable
 from datetime import timedelta
 from time import monotonic
 from typing import Any
@@ -95,7 +96,7 @@ def _presence_row(connection: Connection) -> dict[str, Any]:
     }
 
 
-def _presence_rows(connections: list[Connection]) -> dict[str, str]:
+def _presence_rows(connections: Iterable[Connection]) -> dict[str, str]:
     return {"rows": orjson.dumps([_presence_row(connection) for connection in connections]).decode()}
 
 
@@ -130,7 +131,7 @@ class Recorder:
         ended = {connection for connection in self._recorded if connection.closing}
         known = [c for c in self._recorded if everyone or c in waiting or c in ended]
         # When a host has connected twice since the last write, the later connection counts.
-        new = list({c.host_id: c for c in waiting if c not in self._recorded}.values())
+        new = set({c.host_id: c for c in waiting if c not in self._recorded}.values())
         if not known and not new:
             return
         async with self._runtime.transaction() as session:
@@ -142,7 +143,7 @@ class Recorder:
                 await session.execute(_STATUSES, {"rows": (b"[%b]" % b",".join(rows)).decode()})
             if rows or ended:
                 await notify(session, HOST_STATUS)
-        self._recorded = (self._recorded | set(new)) - ended
+        self._recorded = (self._recorded | new) - ended
         for connection, row in waiting.items():
             if self._statuses[connection] is row:
                 del self._statuses[connection]

@@ -68,7 +68,10 @@ async def _serve(socket: WebSocket, connection: Connection, runtime: Runtime) ->
 async def _read(socket: WebSocket, connection: Connection, runtime: Runtime) -> None:
     connections, recorder = runtime.service(Connections), runtime.service(Recorder)
     try:
-        while (frame := await socket.receive())["type"] == "websocket.receive" and not connection.closing:
+        while (frame := await socket.receive())["type"] == "websocket.receive":
+            await connections.take_turn()
+            if connection.closing:
+                return
             message = read_agent_message(frame.get("text") or frame.get("bytes") or "")
             connection.heard_at = monotonic()
             if isinstance(message, Status):

@@ -8,6 +8,7 @@ from typing import Annotated
 import orjson
 from fastapi import Path
 from pydantic import AfterValidator, Field
+from sqlalchemy import delete
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.addresses import format_span, parse_span
@@ -26,14 +27,24 @@ from ..hosts.presence import load_hosts
 from ..hosts.tables import Host
 from ..routing import api_router
 from ..settings.management import MANAGEMENT_NETWORKS
-from .queries import SERVER_PREFIX, SERVER_PRIORITY, current_documents, document_of, find_head, lock_policies
-from .service import SavedPolicy, edit_policy, save_policy
-from .tables import Document
+from .queries import (
+    SERVER_PREFIX,
+    SERVER_PRIORITY,
+    current_documents,
+    document_of,
+    find_head,
+    get_head,
+    lock_policies,
+)
+from .service import SavedPolicy, save_policy, write_revision
+from .tables import Document, Revision
 
 router = api_router("blocks")
 
 _POLICY = f"{SERVER_PREFIX}blocks"
 _MOST_WARNINGS = 10
+# Each block stores the whole policy again. The audit log keeps every block.
+_REVISIONS_KEPT = 200
 
 Address = Annotated[
     str,
@@ -191,15 +202,19 @@ async def unblock_address(operator: Operator, db: WriteDb, address: Annotated[Ad
     return Unblocked(policies=saved, warnings=warnings[:_MOST_WARNINGS])
 
 
-async def remove_expired_blocks(runtime: Runtime) -> None:
+async def tidy_blocks(session: AsyncSession) -> None:
     """Hosts end a block by themselves. This frees its place among their rules."""
+    await lock_policies(session)
+    for document in await current_documents(session, _POLICY):
+        head = await get_head(session, document["name"])
+        # A save would confirm a provisional revision, and its fallback must stay.
+        if head.confirm_by is None:
+            old = Revision.number <= head.revision.number - _REVISIONS_KEPT
+            await session.execute(delete(Revision).where(Revision.policy == head.name, old))
+            if (rules := _unexpired(document["rules"])) != document["rules"]:
+                policy = validate_policy({**document, "rules": rules})
+                await write_revision(session, SYSTEM, policy, head, message="Remove expired blocks")
 
-    def tidy(document: Document | None) -> Document | None:
-        return document and {**document, "rules": _unexpired(document["rules"])}
 
-    async def remove(session: AsyncSession) -> None:
-        for document in await current_documents(session, _POLICY):
-            if tidy(document) != document:
-                await edit_policy(session, SYSTEM, document["name"], tidy, message="Remove expired blocks")
-
-    await once_every(runtime, "remove expired blocks", 600, remove)
+async def remove_expired_blocks(runtime: Runtime) -> None:
+    await once_every(runtime, "remove expired blocks", 600, tidy_blocks)

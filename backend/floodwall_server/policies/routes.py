@@ -31,7 +31,13 @@ from .tables import PolicyHead
 router = api_router("policies")
 
 YAML = "application/yaml"
-_AS_YAML: dict[int | str, dict[str, Any]] = {200: {"content": {YAML: {"schema": {"type": "string"}}}}}
+_DOCUMENT: dict[str, Any] = {
+    "content": {YAML: {"schema": {"$ref": "#/components/schemas/Policy"}}},
+    "headers": {
+        "ETag": {"schema": {"type": "string"}},
+        "Floodwall-Revision": {"schema": {"type": "integer"}},
+    },
+}
 
 
 class PolicySummary(Output):
@@ -76,7 +82,7 @@ async def list_policies(_: Viewer, db: Db, paging: Paging) -> Page[PolicySummary
     return Page(items=items, next=cursor)
 
 
-@router.get("/policies/{name}", response_model=Policy, responses=_AS_YAML)
+@router.get("/policies/{name}", response_model=Policy, responses={200: _DOCUMENT})
 async def get_policy(_: Viewer, db: Db, name: NameInPath, request: Request) -> Response:
     """The document, with `ETag` and `Floodwall-Revision` headers. `Accept: application/yaml` gives YAML."""
     revision = (await get_head(db, name)).revision

@@ -5,6 +5,7 @@ from server_support.documents import refused, save
 from server_support.replica import wait_for
 
 from floodwall_policy.wire.status import Lifelines
+from floodwall_server.policies import blocks
 
 
 def block(api, address, **fields):
@@ -61,14 +62,16 @@ def test_unblocking_reaches_every_selector_and_says_what_still_covers_the_addres
     assert refused(api.delete("/blocks/203.0.113"))[0] == "address"
 
 
-def test_an_expired_block_gives_up_its_rule(api):
+def test_an_expired_block_gives_up_its_rule_and_old_revisions_go(server, api, monkeypatch):
+    monkeypatch.setattr(blocks, "_REVISIONS_KEPT", 1)
     block(api, "203.0.113.7", expires_in="1h")
     document = api.get("/policies/floodwall-blocks").json()
     document["rules"][0]["expires"] = "2020-01-01T00:00:00Z"
     save(api, document)
     assert blocked(api) == []
-    block(api, "203.0.113.8")
-    assert len(api.get("/policies/floodwall-blocks").json()["rules"]) == 1
+    server.transact(blocks.tidy_blocks)
+    history = api.get("/policies/floodwall-blocks/revisions").json()["items"]
+    assert (history[0]["revision"], history[0]["rule_count"], history[-1]["revision"] > 1) == (3, 0, True)
 
 
 def test_a_block_warns_of_what_it_cannot_stop_and_of_a_lock_out(server, api):

@@ -55,6 +55,7 @@ def fuzz(operation, server, session):
         case.call_and_validate(
             base_url=server.url,
             session=session,
+            timeout=120,
             headers=session.headers,
             checks=[not_a_server_error, response_schema_conformance],
         )

@@ -5,7 +5,7 @@ from server_support.documents import policy, refused
 from sqlalchemy import func, update
 
 from floodwall_server.auth.tables import Token
-from floodwall_server.hosting.postgres import find_programs
+from floodwall_server.hosting.postgres import find_program
 
 
 def new_token(client, **fields):
@@ -21,7 +21,7 @@ def test_no_secret_is_stored_or_shown_again(server, api):
         enroll(api, "a"),
         password,
     ]
-    dump = subprocess.check_output([find_programs() / "pg_dump", server.database_url], text=True)
+    dump = subprocess.check_output([find_program("pg_dump"), server.database_url], text=True)
     assert "on-call" in dump
     assert not [secret for secret in secrets if secret in dump + api.get("/tokens").text]
 
