@@ -1,4 +1,10 @@
-/* The XDP and tc layers. docs/classifier.md explains the design. */
+/*
+ * The XDP and tc layers. docs/classifier.md explains the design.
+ *
+ * Every loop is unrolled or goes through bpf_loop. Before Linux 6.7 the verifier refuses a plain loop that
+ * the compiler has laid out so that its end falls through to its start. It also follows every path through
+ * the calls, so unrolled calls must not nest.
+ */
 #include <linux/pkt_cls.h>
 
 #include "classifier/parse.h"
@@ -50,13 +56,13 @@ static __always_inline enum verdict offer_cookie(struct frame frame, struct walk
 
 static __always_inline bool either_drops(struct walk *walk, const struct ruleset *ruleset,
                                          const struct ruleset *joined) {
-    walk->marked = false;
-    walk->serial = 0;
-    if (__builtin_expect(!joined, 1))
-        return ruleset_drops(walk, ruleset);
+    walk->drops = walk->marked = false;
     /* Never 0, and the lowest bit is left for a limit's result. */
-    walk->serial = (walk->last_serial += 4) | 2;
-    return ruleset_drops(walk, ruleset) || ruleset_drops(walk, joined);
+    walk->serial = joined ? (walk->last_serial += 4) | 2 : 0;
+    walk_ruleset(walk, ruleset);
+    if (__builtin_expect(joined && !walk->drops, 0))
+        walk_ruleset(walk, joined);
+    return walk->drops;
 }
 
 static __always_inline enum verdict judge(struct frame frame) {

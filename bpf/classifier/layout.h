@@ -13,7 +13,7 @@
 #define MAX_LINKS (1 << 16)
 #define MAX_LISTS 32
 #define MAX_STORES 128
-#define MAX_CHECKS 128
+#define MAX_CHECKS 72
 #define INDEX_FIELDS 3
 #define RULE_RANGES 3
 #define KINDS 16

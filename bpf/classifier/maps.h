@@ -10,7 +10,13 @@
 struct walk {
     /* A bit for each word of `candidates`, after the first, that is set for this packet. */
     __u64 summary;
+    /* The word that is being walked, and what is left of it. */
+    __u64 word;
+    __u64 untried;
+    __u32 check;
+    __u32 check_end;
     __u64 random;
+    __u32 drops;
     /* Numbers the packets while two rulesets run, and is 0 otherwise. */
     __u32 serial;
     __u32 last_serial;
@@ -23,6 +29,15 @@ struct walk {
     __u64 candidates[RULE_WORDS];
     struct sample sample;
 };
+
+/* For bpf_loop. What changes is in `walk`: before Linux 6.7 the verifier takes a stack to change only once.
+ */
+struct scope {
+    struct walk *walk;
+    const struct ruleset *ruleset;
+};
+
+#define LOOP_BREAK 1
 
 /* `due` is when the bucket is full again. From then on it holds no information, and any key may take it. */
 struct bucket {

@@ -43,23 +43,27 @@ static __always_inline bool check_holds(const struct check *check, __u32 line, c
     }
 }
 
-__noinline int run_check(__u32 line, const struct ruleset *ruleset, const struct packet *packet) {
-    const union line *found = ruleset ? store_line(ruleset->pool, line) : NULL;
+static long run_check(__u32 turn __attribute__((unused)), const struct scope *scope) {
+    struct walk *walk = scope->walk;
+    const union line *line = store_line(scope->ruleset->pool, walk->check);
 
-    if (!found || !packet)
-        return CHECK_FAILS;
-    return check_holds(&found->check, line, ruleset, packet) ? found->check.if_true : found->check.if_false;
+    if (!line)
+        return LOOP_BREAK;
+    const struct check *check = &line->check;
+    __u32 next =
+        check_holds(check, walk->check, scope->ruleset, &walk->packet) ? check->if_true : check->if_false;
+
+    walk->check += next;
+    walk->check_end = next;
+    return next >= CHECK_MATCHES;
 }
 
 /* The rest: fields with several values, lists, payloads and `except`, as checks that only jump forward. */
-__noinline int checks_hold(__u32 line, const struct ruleset *ruleset, const struct packet *packet) {
-#pragma nounroll
-    for (int checks = 0; checks < MAX_CHECKS; checks++) {
-        __u32 next = run_check(line, ruleset, packet);
+static __always_inline bool checks_hold(struct walk *walk, const struct ruleset *ruleset, __u32 first) {
+    struct scope scope = {.walk = walk, .ruleset = ruleset};
 
-        if (next >= CHECK_MATCHES)
-            return next == CHECK_MATCHES;
-        line += next;
-    }
-    return false;
+    walk->check = first;
+    walk->check_end = CHECK_FAILS;
+    bpf_loop(MAX_CHECKS, run_check, &scope, 0);
+    return walk->check_end == CHECK_MATCHES;
 }

@@ -52,8 +52,10 @@ static __always_inline __be16 parse_ethernet(struct frame frame, struct packet *
     packet->network_offset = sizeof(*header);
     if (tags)
         packet->fields[FIELD_VLAN] = frame.skb->vlan_tci & VLAN_ID_MASK;
-#pragma nounroll
-    for (; __builtin_expect(is_vlan(ethertype), 0) && tags < MAX_VLAN_TAGS; tags++) {
+#pragma unroll
+    for (int i = 0; i < MAX_VLAN_TAGS; i++, tags++) {
+        if (__builtin_expect(!is_vlan(ethertype), 1) || tags == MAX_VLAN_TAGS)
+            break;
         const __be16 *tag = frame_peek(frame, read_once(packet->network_offset), packet->spare, 4);
 
         if (!tag)
@@ -113,8 +115,8 @@ static __always_inline bool is_extension(__u64 protocol) {
 static __always_inline bool skip_extensions(struct frame frame, struct packet *packet) {
     bool fragmented = false;
 
-#pragma nounroll
-    for (int depth = 0;; depth++) {
+#pragma unroll
+    for (int depth = 0; depth <= MAX_EXTENSION_HEADERS; depth++) {
         __u64 protocol = read_once(packet->fields[FIELD_PROTOCOL]), at = read_once(packet->transport_offset);
         const __u8 *header = packet->spare;
 
@@ -137,6 +139,7 @@ static __always_inline bool skip_extensions(struct frame frame, struct packet *p
                        : header[3] & 1               ? KIND_FIRST_FRAGMENT
                                                      : 0;
     }
+    return false;
 }
 
 static __always_inline bool parse_ipv6(struct frame frame, struct packet *packet) {
@@ -161,10 +164,10 @@ static __always_inline bool parse_ipv6(struct frame frame, struct packet *packet
            skip_extensions(frame, packet);
 }
 
-/* Takes in the option at `at` in `spare`. Gives the next one's place, or `end` to stop. */
+/* Takes in the option at `at` in `spare`. Gives the next one's place, or 0 to stop. */
 __noinline int read_option(struct packet *packet, __u64 at, __u64 end) {
-    if (!packet)
-        return end;
+    if (!packet || at + 4 > end)
+        return 0;
     const __u8 *option = &packet->spare[at % 64];
 
     if (option[0] == TCP_OPTION_NOP)
@@ -172,16 +175,19 @@ __noinline int read_option(struct packet *packet, __u64 at, __u64 end) {
     if (option[0] == TCP_OPTION_MSS && option[1] == 4)
         packet->fields[FIELD_TCP_MSS] = option[2] << 8 | option[3];
     if (option[0] == TCP_OPTION_END || option[0] == TCP_OPTION_MSS || option[1] < 2)
-        return end;
+        return 0;
     return at + option[1];
 }
 
 __noinline int find_mss(struct packet *packet, __u64 end) {
     __u64 at = 0;
 
-#pragma nounroll
-    for (int options = 0; options < TCP_OPTION_BYTES && at + 4 <= end; options++)
-        at = read_option(packet, at, end);
+#pragma unroll
+    for (int options = 0; options < TCP_OPTION_BYTES; options++) {
+        at = (__u32)read_option(packet, at, end);
+        if (!at)
+            break;
+    }
     return 0;
 }
 

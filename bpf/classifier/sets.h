@@ -4,19 +4,16 @@
 #include "maps.h"
 
 /* Enough halvings for the longest list, when its directory tells nothing. */
-#define MAX_SEARCH_STEPS 24
+#define MAX_SEARCH_STEPS 22
 #define POSITIONS_PER_LINE (LINE_BYTES / 4)
 #define NARROW_PER_LINE (LINE_BYTES / 8)
 #define WIDE_PER_LINE (LINE_BYTES / 32)
 
 struct search {
+    void *lines;
+    __u32 ranges;
     __u64 high;
     __u64 low;
-    __u32 store;
-    __u32 ranges;
-    /* The first range that ends at the value or after it is one of these, both included. */
-    __u32 first;
-    __u32 last;
 };
 
 /* The searches use no branch on the data, which the CPU could not predict under random sources. */
@@ -29,45 +26,54 @@ static __always_inline __u64 is_wide_below(__u64 high, __u64 low, __u64 other_hi
            63;
 }
 
-/* A last range, which starts after it ends, stands behind every set so that a search always ends on one. */
-static __always_inline int search_ranges(const struct search *search, bool wide) {
-    void *lines = search ? entry(&fw_stores, search->store) : NULL;
+static __always_inline const void *range_at(const struct search *search, __u64 position, bool wide) {
+    const union line *line =
+        entry(search->lines, search->ranges + position / (wide ? WIDE_PER_LINE : NARROW_PER_LINE));
 
-    if (!lines)
-        return false;
-    __u64 at = search->first, left = search->last - search->first;
+    if (!line)
+        return NULL;
+    return wide ? (const void *)line->wide[position % WIDE_PER_LINE]
+                : line->narrow[position % NARROW_PER_LINE];
+}
 
-#pragma nounroll
+static __always_inline __u64 ends_before(const struct search *search, const void *range, bool wide) {
+    const __u64 *halves = range;
+    const __u32 *pair = range;
+
+    return wide ? is_wide_below(halves[2], halves[3], search->high, search->low)
+                : (pair[1] - search->low) >> 63;
+}
+
+static __always_inline bool starts_after(const struct search *search, const void *range, bool wide) {
+    const __u64 *halves = range;
+    const __u32 *pair = range;
+
+    return wide ? is_wide_below(search->high, search->low, halves[0], halves[1]) : search->low < pair[0];
+}
+
+/*
+ * The first range that does not end before the value is at `at`, or at most `left` places on. A range that
+ * starts after it ends stands behind every set, so there always is one to look at.
+ */
+static __always_inline bool search_ranges(const struct search *search, __u64 at, __u64 left, bool wide) {
+    const void *range;
+
+#pragma unroll
     for (int step = 0; step < MAX_SEARCH_STEPS; step++) {
-        __u64 half = left / 2, probe = at + half, behind;
-        const union line *line =
-            entry(lines, search->ranges + probe / (wide ? WIDE_PER_LINE : NARROW_PER_LINE));
+        __u64 half = left / 2, behind;
 
-        if (!line)
-            break;
-        const __u64 *range = line->wide[probe % WIDE_PER_LINE];
-        const __u32 *pair = line->narrow[probe % NARROW_PER_LINE];
-
-        if (!left && wide)
-            return !is_wide_below(search->high, search->low, range[0], range[1]) &&
-                   !is_wide_below(range[2], range[3], search->high, search->low);
         if (!left)
-            return pair[0] <= search->low && search->low <= pair[1];
-        behind = wide ? is_wide_below(range[2], range[3], search->high, search->low)
-                      : (pair[1] - search->low) >> 63;
+            break;
+        range = range_at(search, at + half, wide);
+        if (!range)
+            return false;
+        behind = ends_before(search, range, wide);
         opaque(behind);
         at += behind * (left - half);
         left = half;
     }
-    return false;
-}
-
-__noinline int search_narrow(const struct search *search) {
-    return search_ranges(search, false);
-}
-
-__noinline int search_wide(const struct search *search) {
-    return search_ranges(search, true);
+    range = range_at(search, at, wide);
+    return range && !starts_after(search, range, wide) && !ends_before(search, range, wide);
 }
 
 static __always_inline __u32 position_at(void *lines, __u32 directory, __u64 cut) {
@@ -87,16 +93,10 @@ __noinline int set_has(__u32 store, __u32 at, __u64 high, __u64 low) {
 
     if (half < set->origin || cut >= set->cuts || (set->cuts_low && high != set->high))
         return false;
-    struct search search = {
-        .high = high,
-        .low = low,
-        .store = store,
-        .ranges = at + set->ranges,
-        .first = position_at(lines, at + 1, cut),
-        .last = position_at(lines, at + 1, cut + 1),
-    };
+    struct search search = {.lines = lines, .ranges = at + set->ranges, .high = high, .low = low};
+    __u64 first = position_at(lines, at + 1, cut), left = position_at(lines, at + 1, cut + 1) - first;
 
-    return set->wide ? search_wide(&search) : search_narrow(&search);
+    return set->wide ? search_ranges(&search, first, left, true) : search_ranges(&search, first, left, false);
 }
 
 static __always_inline bool list_has(const struct list *list, __u32 pool, __u64 high, __u64 low) {

@@ -4,12 +4,7 @@
 #include "limit.h"
 #include "match.h"
 
-enum step {
-    STEP_ON,
-    STEP_PASS,
-    STEP_DROP,
-};
-
+#define BATCH 4
 #define DE_BRUIJN 0x03f79d71b4cb0a89ull
 
 static const __u8 de_bruijn_positions[64] = {
@@ -44,9 +39,12 @@ __noinline int mark_link(struct walk *walk, const struct ruleset *ruleset, __u64
 }
 
 __noinline int mark_chain(struct walk *walk, const struct ruleset *ruleset, __u64 at) {
-#pragma nounroll
-    for (int links = 0; links < RULE_WORDS && at; links++)
+#pragma unroll
+    for (int links = 0; links < RULE_WORDS; links++) {
         at = (__u32)mark_link(walk, ruleset, at);
+        if (!at)
+            break;
+    }
     return 0;
 }
 
@@ -67,8 +65,10 @@ static __always_inline void find_candidates(struct walk *walk, const struct rule
     walk->candidates[0] = route->first_word;
     if (route->chain)
         mark_chain(walk, ruleset, route->chain);
-#pragma nounroll
-    for (__u32 i = 0; i < MAX_INDEXES && i < read_once(route->index_count); i++) {
+#pragma unroll
+    for (__u32 i = 0; i < MAX_INDEXES; i++) {
+        if (i >= read_once(route->index_count))
+            break;
         __u64 chain = ruleset->cells[index_cell(&route->indexes[i], &walk->packet)];
 
         if (chain)
@@ -118,68 +118,76 @@ static __always_inline void count_match(struct walk *walk, __u8 effects, bool st
     }
 }
 
-/* For a rule that fits the packet. */
+/* For a rule that fits the packet. True when it ends the walk. */
 __noinline int apply_rule(struct walk *walk, const struct ruleset *ruleset, const struct rule *rule) {
-    if (!walk || !ruleset || !rule || (rule->checks && !checks_hold(rule->checks, ruleset, &walk->packet)))
-        return STEP_ON;
+    if (!walk || !ruleset || !rule || (rule->checks && !checks_hold(walk, ruleset, rule->checks)))
+        return false;
     struct rule_counts *counts = entry(&fw_counts_v1, rule->slot);
     __u8 effects = rule->effects;
     bool stops = true;
 
     if (!counts)
-        return STEP_ON;
+        return false;
     if (effects & EFFECT_LIMIT) {
         stops = is_over_limit(walk, ruleset, rule, counts);
         if (stops && effects & EFFECT_PASS)
-            return STEP_ON;
+            return false;
     }
     count_match(walk, effects, stops, counts);
     if (effects & EFFECT_DROP && stops) {
         count(&counts->dropped, &walk->packet);
-        return STEP_DROP;
+        walk->drops = true;
+        return true;
     }
     if (effects & EFFECT_COOKIE)
         mark_for_cookie(walk, ruleset, rule);
-    return effects & EFFECT_PASS ? STEP_PASS : STEP_ON;
+    return effects & EFFECT_PASS;
 }
 
-__noinline int walk_word(struct walk *walk, const struct ruleset *ruleset, __u64 word) {
-    opaque(word);
-    if (!walk || !ruleset || word >= RULE_WORDS)
-        return STEP_ON;
-    const struct rule *rules = &ruleset->rules[walk->packet.ipv6 & 1][word * 64];
-    __u64 candidates = walk->candidates[word];
+/* Tries a few candidates of one word. */
+static long try_candidates(__u32 turn __attribute__((unused)), const struct scope *scope) {
+    struct walk *walk = scope->walk;
+    const struct ruleset *ruleset = scope->ruleset;
+    __u64 candidates = walk->untried, word = walk->word;
 
-#pragma nounroll
-    for (int tried = 0; tried < 64 && candidates; tried++) {
+    if (!candidates) {
+        if (!walk->summary)
+            return LOOP_BREAK;
+        walk->word = word = lowest_bit(walk->summary) + 1;
+        walk->summary &= walk->summary - 1;
+        candidates = walk->candidates[word];
+    }
+    opaque(word);
+    if (word >= RULE_WORDS)
+        return LOOP_BREAK;
+    const struct rule *rules = &ruleset->rules[walk->packet.ipv6 & 1][word * 64];
+
+#pragma unroll
+    for (int tried = 0; tried < BATCH; tried++) {
         const struct rule *rule = &rules[lowest_bit(candidates)];
 
+        if (rule_fits(rule, &walk->packet) && apply_rule(walk, ruleset, rule))
+            return LOOP_BREAK;
         candidates &= candidates - 1;
-        if (rule_fits(rule, &walk->packet)) {
-            enum step step = apply_rule(walk, ruleset, rule);
-
-            if (step != STEP_ON)
-                return step;
-        }
+        if (!candidates)
+            break;
     }
-    return STEP_ON;
+    walk->untried = candidates;
+    return !(candidates | walk->summary);
 }
 
-__noinline int ruleset_drops(struct walk *walk, const struct ruleset *ruleset) {
+/* Sets `walk->drops` if the ruleset drops the packet. */
+__noinline int walk_ruleset(struct walk *walk, const struct ruleset *ruleset) {
     if (!walk || !ruleset)
-        return false;
+        return 0;
     const __u64 *payload = (const __u64 *)&walk->packet.payload[ruleset->signature_offset % 256];
+    struct scope scope = {.walk = walk, .ruleset = ruleset};
 
     walk->packet.fields[FIELD_SIGNATURE] = *payload & ruleset->signature_mask;
     find_candidates(walk, ruleset);
-
-    enum step step = walk->candidates[0] ? walk_word(walk, ruleset, 0) : STEP_ON;
-    __u64 words = walk->summary;
-
-#pragma nounroll
-    for (int tried = 1; tried < RULE_WORDS && words && step == STEP_ON; tried++) {
-        step = walk_word(walk, ruleset, lowest_bit(words) + 1);
-        words &= words - 1;
-    }
-    return step == STEP_DROP;
+    walk->word = 0;
+    walk->untried = walk->candidates[0];
+    if (walk->untried | walk->summary)
+        bpf_loop(MAX_RULES, try_candidates, &scope, 0);
+    return 0;
 }
