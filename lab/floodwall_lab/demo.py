@@ -29,6 +29,8 @@ STANDING_POLICY = {
         },
     ],
 }
+# One thread sends every host's traffic, so the attack is smaller than the default thresholds expect.
+DETECTION = {"default": {"pps": 2000, "baseline_factor": None}, "close_after": "1m"}
 # What to say when the stream of that name starts.
 NARRATION = {
     "web-clients": "Ordinary traffic: web clients, DNS and pings.",
@@ -42,6 +44,7 @@ def demo(console: Console, port: int) -> None:
     console.print("Starting a server, its PostgreSQL and three lab hosts...")
     with Stack(port=port) as stack:
         stack.server.save_policy(STANDING_POLICY)
+        stack.server.call("PUT", "/settings/detection", DETECTION)
         console.print(
             f"\n  Open      [bold]{stack.server.url}[/]\n"
             f"  User      {stack.user}\n"
@@ -58,7 +61,7 @@ def demo(console: Console, port: int) -> None:
             elapsed = time.monotonic() - began
             news = [text for start, text in story if start <= elapsed] + _incidents(stack)
             for text in (text for text in news if text not in announced):
-                console.print(f"[dim]{int(elapsed) // 60}:{int(elapsed) % 60:02}[/]  {text}")
+                console.print(f"[dim]{int(elapsed) // 60}:{int(elapsed) % 60:02}[/]  {text}", soft_wrap=True)
             announced.update(news)
             time.sleep(1)
         clients = [c for m in stack.select() for c in m.traffic.counts().values() if c.served is not None]
