@@ -84,9 +84,17 @@ def test_traffic_sampling_and_other_tables_are_no_drift(host):
     assert host.layer.drift() is None
 
 
+def test_sampling_stops_with_the_process_and_filtering_does_not(host):
+    host.install(rule("everything"))
+    host.restart()
+    assert " log " not in host.run("nft", "list ruleset").stdout
+    assert host.blocked_ports([1]) == [1]
+
+
 @pytest.mark.parametrize("command", ["reset counters", "flush ruleset"])
 def test_counters_that_start_again_have_a_new_epoch(host, command):
     host.install(rule("everything"))
+    host.blocked_ports()
     before = host.layer.counts()
     host.nft(command)
     host.install(rule("everything"))

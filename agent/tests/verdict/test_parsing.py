@@ -40,6 +40,22 @@ def test_tags_hide_nothing(rig):
     assert rig.traffic()["received"][0] == len(cases)
 
 
+@pytest.mark.parametrize("layer", ["xdp", "tc", "nft_ingress"])
+def test_tags_hide_nothing_that_is_bridged_to_a_guest(layer):
+    with Rig([layer]) as rig:
+        rig.host.ip(
+            "link add br0 up type bridge",
+            "link add tap0 up master br0 type veth peer guest0",
+            "link set guest0 up",
+            "link set eth0 master br0",
+        )
+        rig.apply(PORT_RULE)
+        stacks = [(), (0,), (0, 0), (0, 0, 0), (100, 0, 0)]
+        frames = [to_host(4, dst_port=53, vlans=tags, dst_mac=b"\x02guest") for tags in stacks]
+        rig.host.send(frames, address=False)
+        assert rig.traffic()["dropped"][0] == len(frames)
+
+
 def test_options_and_extension_headers_hide_nothing(rig):
     rig.apply(PORT_RULE)
     options = [{"ip_options": b"\1" * size} for size in (0, 4, 40)]

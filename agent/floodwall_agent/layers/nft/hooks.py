@@ -34,8 +34,8 @@ class Hook:
     priority: int
     # Holds for the packets that the hook sees, but that are not this table's to judge.
     stranger: Json | None = None
-    # What it marks frames with when their IP header is behind further VLAN tags.
-    gives_mark: int = 0
+    # What it does with a frame whose IP header is behind further VLAN tags.
+    on_stacked: list[Line] | None = None
     # Whether it judges those frames, which it finds by their mark.
     marked: bool = False
 
@@ -44,7 +44,7 @@ class Hook:
         return {"type": "filter", "policy": "accept", "prio": priority, **self.declaration}
 
     def entry(self, walk: Walk, *, guard: bool) -> list[Line]:
-        stacked = _find_stacked() if self.gives_mark and not guard else []
+        stacked = _find_stacked() if self.on_stacked and not guard else []
         return [*([[self.stranger, ACCEPT]] if self.stranger else []), *walk.start, *stacked]
 
     def exits(self, sample_passed: list[Line], sample_dropped: list[Line]) -> dict[str, list[Line]]:
@@ -60,8 +60,8 @@ class Hook:
         ruleset.counters.update(TOTALS)
         ruleset.chains |= exits
         ruleset.chains[MALFORMED_CHAIN] = [[count(MALFORMED), goto(DROP_CHAIN)]]
-        if self.gives_mark:
-            ruleset.chains[_MARK_CHAIN] = _mark_stacked(self.gives_mark)
+        if self.on_stacked:
+            ruleset.chains[_MARK_CHAIN] = self.on_stacked
         return ruleset
 
 
@@ -87,7 +87,7 @@ def ingress_hooks(interface: Interface) -> list[Hook]:
         _table("netdev", "ingress", interface),
         {"hook": "ingress", "dev": interface.name},
         _INGRESS_PRIORITY,
-        gives_mark=mark,
+        on_stacked=_mark_stacked(mark, bool(interface.uppers)),
     )
     unmarked = match(masked(meta("mark"), 0xFFFFF000), mark, "!=")
     stacked = _table("inet", "stacked", interface)
@@ -104,10 +104,14 @@ def _find_stacked() -> list[Line]:
     return [*lines, [*tagged, goto(MALFORMED_CHAIN)]]
 
 
-def _mark_stacked(mark: int) -> list[Line]:
+def _mark_stacked(mark: int, has_uppers: bool) -> list[Line]:
     """The id is copied bit by bit: older nftables would put it in the mark in the wrong byte order."""
+    # A frame for a guest meets no PREROUTING here. A stacked tag without an id has no use but to hide it.
+    for_guest = match(meta("pkttype"), "host", "!=") if has_uppers else match(meta("pkttype"), "other")
+    tags = (OUTER_TAG, bytes_at("nh", 0, 2))
+    hidden = ([for_guest, match(masked(tag, 0xFFF), 0), goto(MALFORMED_CHAIN)] for tag in tags)
     copies = (
         [match(masked(OUTER_TAG, bit), bit), assign("mark", {"|": [meta("mark"), bit]})]
         for bit in (1 << shift for shift in range(12))
     )
-    return [[assign("mark", mark)], *copies]
+    return [*hidden, [assign("mark", mark)], *copies]

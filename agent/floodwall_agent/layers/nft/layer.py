@@ -122,9 +122,13 @@ class _NftLayer:
         if self._sampler is None or not self.tables.in_force:
             return []
         samples, adapted = self._sampler.collect(self._totals())
-        if adapted and not self.tables.drift():
-            self.tables.rewrite({hook.table: self.exits(hook, self._front) for hook in self.hooks})
+        if adapted:
+            self._renew_exits()
         return samples
+
+    def _renew_exits(self) -> None:
+        if self._tables and self._tables.in_force and not self._tables.drift():
+            self._tables.rewrite({hook.table: self.exits(hook, self._front) for hook in self.hooks})
 
     @_as_layer_errors()
     def remove(self) -> None:
@@ -133,10 +137,15 @@ class _NftLayer:
         self.close()
 
     def close(self) -> None:
-        for handle in (self._tables, self._sampler):
-            if handle:
-                handle.close()
-        self._tables = self._sampler = None
+        sampler, self._sampler = self._sampler, None
+        if sampler:
+            sampler.close()
+            # With nobody to adapt their rate, the sampling rules would slow every packet of the next flood.
+            with suppress(NftablesError):
+                self._renew_exits()
+        if self._tables:
+            self._tables.close()
+        self._tables = None
 
 
 class _Change:

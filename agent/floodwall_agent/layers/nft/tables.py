@@ -7,7 +7,7 @@ from ...kernel.nftables import Json, Nftables
 from ...kernel.nftables_reader import NftablesReader, Table
 from ..base import Pair
 from . import commands
-from .counters import EPOCH, epoch_of
+from .counters import DROPPED, EPOCH, PASSED, epoch_of
 from .holdings import HeldChain, Holdings
 from .hooks import ENTRY_CHAIN, Hook
 from .ruleset import Ruleset
@@ -23,6 +23,7 @@ class Tables:
         # What this process last put in force, and what the kernel held then.
         self.in_force: dict[Table, Ruleset] = {}
         self._sound: dict[Table, Holdings] = {}
+        self._counted: dict[Table, tuple[object, dict[str, Pair]]] = {}
         self._last_check: tuple[int, str | None] | None = None
 
     def rehearse(self, rulesets: Mapping[Table, Ruleset], entries: Mapping[Table, list[Line]]) -> None:
@@ -45,7 +46,12 @@ class Tables:
         return any(self._reader.rules(table, ENTRY_CHAIN) for table in self._hooks)
 
     def counters(self) -> list[dict[str, Pair]]:
-        return [self._reader.counters(table) for table in self._hooks]
+        """A table's counters are read again only when it has judged a packet, or a transaction has run."""
+        for table in self._hooks:
+            state = (self._reader.generation(), *(self._reader.counter(table, n) for n in (PASSED, DROPPED)))
+            if table not in self._counted or self._counted[table][0] != state:
+                self._counted[table] = (state, self._reader.counters(table))
+        return [self._counted[table][1] for table in self._hooks]
 
     def packets(self, counter: str) -> int:
         return sum((self._reader.counter(table, counter) or (0, 0))[0] for table in self._hooks)
