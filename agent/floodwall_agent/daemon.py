@@ -1,5 +1,6 @@
 """The running agent. One thread owns the kernel and the state folder; the others hand it work."""
 
+import gc
 import logging
 import os
 import queue
@@ -49,12 +50,20 @@ def run(path: Path, options: Options, enrollment: Enrollment | None) -> None:
             for number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(number, lambda *_: daemon.stop())
             host.start(options)
+            _collect_garbage_seldom()
             try:
                 with folder.listening() as listener:
                     daemon.run(listener, enrollment)
             finally:
                 host.reconciler.read_counters()
                 host.save_history()
+
+
+def _collect_garbage_seldom() -> None:
+    """An edit makes many small objects, and a full collection would take longer than the edit."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def _tell_systemd_ready() -> None:

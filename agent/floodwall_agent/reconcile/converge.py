@@ -63,7 +63,9 @@ class Convergence:
                 self.tell("refused", f"the kernel refused {problem}")
                 continue
             for guard, plan in plans.items():
-                guard.plan, guard.planned_for, guard.problem = plan, findings[guard], None
+                guard.plan, guard.planned_for = plan, findings[guard]
+                stuck = (f"{name} on {guard.name}: {why}" for name, why in guard.drifted.items())
+                guard.problem = next(stuck, None)
                 guard.placements = _placements(plan, setups[guard])
             return
         raise ApplyError(problem)

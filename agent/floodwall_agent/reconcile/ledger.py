@@ -1,7 +1,8 @@
 """Totals that follow a rule, while the kernel counters beneath them move, vanish and start again."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from itertools import zip_longest
+from operator import add, sub
 
 from pydantic import BaseModel
 
@@ -12,6 +13,8 @@ from ..layers.base import LayerCounts, Pair, RuleCounts
 
 # Counters laid end to end, so that they add and subtract alike.
 Row = tuple[int, ...]
+# A rule's row starts with what it matched and dropped. Most rules count nothing else.
+COMMON_COLUMNS = 4
 
 
 def _rule_row(counts: RuleCounts) -> Row:
@@ -35,8 +38,10 @@ def rule_counts(row: Row) -> RuleCounts:
     return RuleCounts((row[0], row[1]), (row[2], row[3]), (row[4], row[5]), (row[6], row[7]), row[8], cookies)
 
 
-def _advance(total: Sequence[int], now: Row, before: Row) -> Row:
+def _advance(total: Row, now: Row, before: Row) -> Row:
     """Add what was counted between two readings. A counter that fell adds nothing, so no rate spikes."""
+    if len(total) == len(now) == len(before) and min(growth := tuple(map(sub, now, before))) >= 0:
+        return now if total == before else tuple(map(add, total, growth))
     return tuple([t + n - b if n > b else t for t, n, b in zip_longest(total, now, before, fillvalue=0)])
 
 

@@ -144,7 +144,7 @@ class Reconciler:
                     mend(guard, name)
             return
         layers = list(guard.plan.layers) if guard.plan else []
-        if drifted:
+        if drifted and not guard.drifted:
             self._tell("repair", f"restored the rules that {' and '.join(drifted)} on {guard.name} had lost")
         elif layers and layers != list(before.layers if before else ()):
             self._tell("placement", f"{guard.name} is now protected on {' and '.join(layers)}")

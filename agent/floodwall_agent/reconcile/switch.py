@@ -77,10 +77,13 @@ def _switch_guard(guard: Guard, programs: Programs, changes: dict[LayerName, Cha
         _commit(guard, name, programs[name], changes)
     if leaving:
         time.sleep(_IN_FLIGHT_SECONDS)
-    guard.read_counters()
+        guard.read_counters()
     for name in leaving:
-        with _blaming(guard, name):
+        try:
             guard.vacate(name)
+        except LayerError as error:
+            # The new plan is whole without this layer, so it stays. Each check tries the removal again.
+            guard.drifted[name] = f"an old program cannot be removed: {error}"
 
 
 def _commit(guard: Guard, name: LayerName, program: Program, changes: dict[LayerName, Change]) -> None:

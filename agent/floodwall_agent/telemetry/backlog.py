@@ -3,16 +3,19 @@
 from collections import deque
 from dataclasses import dataclass
 
-from floodwall_policy.model import LayerName
-from floodwall_policy.wire.report import Report, RuleCounters
+from pydantic_core import to_json
 
-from ..reconcile.ledger import Row, rule_counts
+from floodwall_policy.model import LayerName
+from floodwall_policy.wire.report import Report
+
+from ..reconcile.ledger import COMMON_COLUMNS, Row, rule_counts
 
 # By interface and rule key.
 RuleTotals = dict[tuple[str, str], tuple[LayerName | None, Row]]
 
 MOST_REPORTS = 900
 MOST_RULE_TOTALS = 40_000
+_NOTHING = (None, 0, (0, 0))
 
 
 @dataclass(slots=True)
@@ -90,24 +93,21 @@ def _halved(queue: deque[Measurement]) -> deque[Measurement]:
 
 
 def encode(measurement: Measurement, complete: bool, now: float) -> str:
+    report = measurement.report
     rules = [_rule(interface, key, *totals) for (interface, key), totals in measurement.moved.items()]
-    age = max(now - measurement.report.clock, 0)
-    report = measurement.report.model_copy(update={"rules": rules, "complete": complete, "age": age})
-    return report.model_dump_json(exclude_none=True)
+    late = {"rules": rules, "complete": complete, "age": max(now - report.clock, 0)}
+    return to_json(report.model_dump(exclude_none=True) | late).decode()
 
 
-def _rule(interface: str, key: str, layer: LayerName | None, row: Row) -> RuleCounters:
+def _rule(interface: str, key: str, layer: LayerName | None, row: Row) -> dict[str, object]:
+    """The fields of a RuleCounters. A thousand models a second would be the dearest part of a report."""
     policy, _, name = key.partition("/")
-    counts = rule_counts(row)
-    return RuleCounters(
-        policy=policy,
-        name=name,
-        interface=interface,
-        layer=layer,
-        matched=counts.matched,
-        dropped=counts.dropped,
-        would_drop=counts.would_drop if counts.would_drop[0] else None,
-        answered=counts.answered if counts.answered[0] else None,
-        untracked=counts.untracked or None,
-        cookies=counts.cookies,
+    rule = {"policy": policy, "name": name, "interface": interface, "layer": layer}
+    if not any(row[COMMON_COLUMNS:]):
+        return {**rule, "matched": row[:2], "dropped": row[2:COMMON_COLUMNS]}
+    counts = rule_counts(row)._asdict()
+    return (
+        rule
+        | {field: value for field, value in counts.items() if value not in _NOTHING}
+        | {"matched": row[:2]}
     )

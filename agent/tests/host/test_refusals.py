@@ -100,3 +100,14 @@ def test_a_snapshot_whose_list_is_missing_waits(agent, machine):
     )
     assert machine.stopped(1) == [1]
     assert agent.status.policies[0].error == "the list @bad has not reached this host"
+
+
+def test_an_old_program_that_cannot_be_removed_is_reported_and_the_new_policy_stays(agent, machine):
+    agent.start().receive(snapshot(revision(1, port(1, layer="raw"))))
+    agent.refusals.add(("raw", "remove"))
+    agent.receive(snapshot(revision(2, port(2))))
+    assert (machine.stopped(1, 2), agent.outcomes) == ([1, 2], {"edge": ("failed", 2)})
+    assert agent.status.error == f"raw on eth0: an old program cannot be removed: {KERNEL_WORDS}"
+    agent.refusals.clear()
+    agent.wait()
+    assert (machine.stopped(1, 2), agent.outcomes) == ([2], {"edge": ("applied", 2)})

@@ -34,6 +34,14 @@ def test_a_new_connection_gets_what_was_not_stored_and_starts_with_every_rule():
     assert matched(again[0]) == {"a": 2, "b": 1, "c": 3}
 
 
+def test_a_rule_reports_only_the_counters_that_apply_to_it():
+    found, row = measurement(1), (5, 500, 0, 0, 3, 300, 0, 0, 0, 4, 2, 1, 0, 2)
+    found.moved = {("eth0", "edge/web"): ("tc", row)}
+    [rule] = Report.model_validate_json(encode(found, False, 1)).rules
+    assert (rule.layer, rule.matched, rule.would_drop, rule.answered) == ("tc", (5, 500), (3, 300), None)
+    assert (rule.cookies.syns_seen, rule.cookies.cookies_sent_by_cpu) == (4, [2])
+
+
 def test_a_new_run_does_not_inherit_the_totals_of_the_last():
     backlog = Backlog()
     backlog.add(measurement(1, "a"))
