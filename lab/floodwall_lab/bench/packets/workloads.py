@@ -16,9 +16,9 @@ FLOOD_TTL = 64
 # The shortest Ethernet frame holds this much UDP payload over IPv4.
 PAYLOAD_BYTES = 18
 FLOOD_FRAMES = 1 << 16
-# Only ever the claimed source of a frame to the lab host, which has no route back to it. Sources from the
+# Reserved addresses, which are nobody's, and to which the lab host has no route back. Sources from the
 # lab's own small range would keep any index in the processor's cache.
-ANY_SOURCE = {4: parse_span("1.0.0.0-126.255.255.255"), 6: LAB_RANGES[6]}
+ANY_SOURCE = {4: parse_span("240.0.0.0-254.255.255.255"), 6: LAB_RANGES[6]}
 
 Match = dict[str, Any]
 
