@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from math import ceil, log10
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from floodwall_lab.bench.results import Section
+from floodwall_lab.bench.results import Figure, Section
 from floodwall_lab.bench.tables import quantity
 
 WIDTH, LABEL_WIDTH, BAR_WIDTH, LINE = 920, 390, 440, 19
@@ -18,16 +18,12 @@ def _draw(parent: Element, tag: str, text: str | None = None, **attributes: obje
     ).text = text
 
 
+def packet_costs(section: Section) -> list[Figure]:
+    return [figure for figure in section.figures if figure.unit == "ns" and figure.spread is not None]
+
+
 def chart(sections: Iterable[Section], caption: str) -> str:
-    panels = [
-        (section, costs)
-        for section in sections
-        if (
-            costs := [
-                figure for figure in section.figures if figure.unit == "ns" and figure.spread is not None
-            ]
-        )
-    ]
+    panels = [(section, costs) for section in sections if (costs := packet_costs(section))]
     decades = (
         ceil(log10(max((cost.value for _, costs in panels for cost in costs), default=100))) - LEAST_DECADE
     )

@@ -15,7 +15,7 @@ from typing import Any
 
 from rich.console import Console
 
-from floodwall_lab.bench.chart import chart
+from floodwall_lab.bench.chart import chart, packet_costs
 from floodwall_lab.bench.results import Effort, Section
 from floodwall_lab.bench.tables import print_section
 from floodwall_lab.errors import LabError
@@ -28,6 +28,7 @@ SECTIONS = {
     "unfriendly": "packets.unfriendly",
     "lists": "packets.lists",
     "nftables": "packets.by_hand",
+    "cookies": "cookies",
     "changes": "system.changes",
     "feeds": "system.feeds",
     "replay": "system.replay",
@@ -82,5 +83,8 @@ def run_bench(console: Console, names: Sequence[str], effort: Effort, output: Pa
     if output:
         (output / "bench.json").write_text(json.dumps(results, indent=2) + "\n")
         (output / "bench.svg").write_text(chart(sections.values(), _machine()))
+        for name, section in sections.items():
+            if packet_costs(section):
+                (output / f"bench-{name}.svg").write_text(chart([section], _machine()))
         console.print(f"\nWrote {output / 'bench.json'} and {output / 'bench.svg'}.", markup=False)
     return results
