@@ -49,9 +49,9 @@ static __always_inline bool cookie_source_is_martian(const struct cookie_segment
 
 static __always_inline bool cookie_is_answerable(struct frame frame, const struct cookie_packet *packet,
                                                  struct cookie_segment *segment) {
-    __u8 first_of_mac = 0;
-
-    if (packet->l3_offset && (!frame_copy(frame, 0, &first_of_mac, 1) || first_of_mac & 1))
+    /* A frame to a group has no MAC of this host's to answer from. */
+    if (packet->l3_offset && (!cookie_load(frame, 0, segment->mac_words, sizeof(segment->mac_words), 3) ||
+                              segment->macs[0] & bpf_htons(0x100)))
         return false;
     /* A checksum that a virtual NIC has yet to fill in looks bad too, so the kernel is left to judge. */
     return !cookie_source_is_martian(segment) && cookie_read_options(frame, packet, segment) &&

@@ -14,11 +14,6 @@ struct cookie_reply {
     __be32 options[COOKIE_REPLY_OPTION_WORDS];
 };
 
-struct cookie_macs {
-    __u8 destination[ETH_ALEN];
-    __u8 source[ETH_ALEN];
-};
-
 #define cookie_option_word(a, b, c, d) bpf_htonl((a) << 24 | (b) << 16 | (c) << 8 | (d))
 
 /* Writes the options that the segment still has, and gives the number of words. */
@@ -90,12 +85,6 @@ __noinline int cookie_build_reply(struct cookie_segment *segment, const struct c
     return sizeof(*ip4) + length;
 }
 
-static __always_inline bool cookie_store(struct frame frame, __u32 offset, void *from, __u64 length) {
-    if (frame.is_xdp)
-        return bpf_xdp_store_bytes(frame.xdp, offset, from, length) == 0;
-    return bpf_skb_store_bytes(frame.skb, offset, from, length, 0) == 0;
-}
-
 static __always_inline bool cookie_resize(struct frame frame, __u32 length) {
     if (frame.is_xdp) {
         int growth = length - bpf_xdp_get_buff_len(frame.xdp);
@@ -107,25 +96,26 @@ static __always_inline bool cookie_resize(struct frame frame, __u32 length) {
            frame.skb->len > length;
 }
 
-/* Puts a built reply of `length` IP bytes in the frame. After a failure the frame is fit only to be dropped.
- */
+/* Puts a built reply of `length` IP bytes in the frame. After a failure, the frame must be dropped. */
 static __always_inline bool cookie_write_reply(struct frame frame, const struct cookie_packet *packet,
                                                struct cookie_segment *segment, __u64 length) {
-    void *reply = segment->ipv6 ? &segment->buffer[0] : &segment->buffer[5];
-    struct cookie_macs came, goes;
+    __u32 *reply = segment->ipv6 ? &segment->buffer[0] : &segment->buffer[5];
 
     opaque(length);
     if (length < 1 || length > sizeof(struct cookie_reply))
         return false;
     if (!cookie_resize(frame, packet->l3_offset + length) ||
-        !cookie_store(frame, packet->l3_offset, reply, length))
+        !cookie_store(frame, packet->l3_offset, reply, length, sizeof(struct cookie_reply) / 4))
         return false;
     /* A device such as tun has no link header. */
     if (packet->l3_offset == 0)
         return true;
-    if (!frame_copy(frame, 0, &came, sizeof(came)))
-        return false;
-    __builtin_memcpy(goes.destination, came.source, ETH_ALEN);
-    __builtin_memcpy(goes.source, came.destination, ETH_ALEN);
-    return cookie_store(frame, 0, &goes, sizeof(goes));
+#pragma unroll
+    for (int i = 0; i < ETH_ALEN / 2; i++) {
+        __u16 destination = segment->macs[i];
+
+        segment->macs[i] = segment->macs[i + ETH_ALEN / 2];
+        segment->macs[i + ETH_ALEN / 2] = destination;
+    }
+    return cookie_store(frame, 0, segment->mac_words, sizeof(segment->mac_words), 3);
 }

@@ -7,7 +7,7 @@
 #include <linux/ipv6.h>
 #include <linux/tcp.h>
 
-#include "../classifier/frame.h"
+#include "copy.h"
 #include "maps.h"
 
 #define COOKIE_FIN 0x01
@@ -70,6 +70,11 @@ struct cookie_segment {
     struct cookie_network destination;
     struct cookie_options options;
     __u64 now;
+    /* The destination's MAC, then the source's. */
+    union {
+        __u32 mac_words[3];
+        __u16 macs[6];
+    };
     __u32 tcp_length;
     bool ipv6;
     /* A piece of the SYN's data, and later the reply. */
@@ -80,7 +85,7 @@ struct cookie_segment {
 COOKIE_ARRAY(cookie_scratch, BPF_MAP_TYPE_PERCPU_ARRAY, struct cookie_segment, 1);
 
 static __always_inline __u64 cookie_tcp_header_length(const struct cookie_segment *segment) {
-    return segment->tcp.doff * 4;
+    return (read_once(segment->tcp_bytes[12]) >> 4) * 4;
 }
 
 /* Reads the fixed headers, which is all that most ACKs need. */
@@ -90,8 +95,8 @@ static __always_inline bool cookie_read(struct frame frame, const struct cookie_
     __be32 *destination = segment->destination.address;
 
     /* An IPv4 packet with a TCP header is at least as long as an IPv6 header. */
-    if (!frame_copy(frame, packet->l3_offset, &segment->ip6, sizeof(segment->ip6)) ||
-        !frame_copy(frame, packet->l4_offset, &segment->tcp, sizeof(segment->tcp)))
+    if (!cookie_load(frame, packet->l3_offset, segment->ip_words, sizeof(segment->ip6), 10) ||
+        !cookie_load(frame, packet->l4_offset, segment->tcp_words, sizeof(segment->tcp), 5))
         return false;
     segment->ipv6 = packet->ipv6;
     segment->tcp_length = packet->ip_length - (packet->l4_offset - packet->l3_offset);
@@ -123,12 +128,10 @@ static __always_inline bool cookie_is_local(struct cookie_segment *segment) {
     return bpf_map_lookup_elem(&cookie_local, &segment->destination);
 }
 
-/* Takes in one option, and says whether more may follow. It is global so that it is verified only once. */
-__noinline int cookie_next_option(struct cookie_segment *segment) {
-    if (!segment)
-        return false;
+/* Takes in one option, and says whether more may follow. */
+static __always_inline bool cookie_next_option(struct cookie_segment *segment) {
     struct cookie_options *options = &segment->options;
-    __u64 at = options->cursor, end = cookie_tcp_header_length(segment);
+    __u64 at = read_once(options->cursor), end = cookie_tcp_header_length(segment);
 
     opaque(at);
     if (at >= COOKIE_HEADER_BYTES || at >= end)
@@ -154,6 +157,16 @@ __noinline int cookie_next_option(struct cookie_segment *segment) {
     return at + length < end;
 }
 
+/* Global, and with its cursor in a map, so that the verifier goes through the loop once and briefly. */
+__noinline int cookie_parse_options(struct cookie_segment *segment) {
+#pragma nounroll
+    for (int i = 0; segment && i < COOKIE_OPTION_BYTES; i++) {
+        if (!cookie_next_option(segment))
+            break;
+    }
+    return 0;
+}
+
 /* Reads the rest of the TCP header, and leaves zeros after it. */
 static __always_inline bool cookie_read_options(struct frame frame, const struct cookie_packet *packet,
                                                 struct cookie_segment *segment) {
@@ -163,16 +176,12 @@ static __always_inline bool cookie_read_options(struct frame frame, const struct
     if (length < sizeof(struct tcphdr) || length > COOKIE_HEADER_BYTES || length > segment->tcp_length)
         return false;
     __builtin_memset(&segment->tcp_words[5], 0, COOKIE_OPTION_BYTES);
-    if (!frame_copy(frame, packet->l4_offset, segment->tcp_words, length))
+    if (!cookie_load(frame, packet->l4_offset, segment->tcp_words, length, COOKIE_HEADER_BYTES / 4))
         return false;
     segment->options = (struct cookie_options){
         .cursor = sizeof(struct tcphdr),
         .window_scale = COOKIE_NO_WINDOW_SCALE,
     };
-#pragma nounroll
-    for (int i = 0; i < COOKIE_OPTION_BYTES; i++) {
-        if (!cookie_next_option(segment))
-            break;
-    }
+    cookie_parse_options(segment);
     return true;
 }
