@@ -1,5 +1,6 @@
 """What the commands ask of a host. The same code serves them in the running agent, and without one."""
 
+import signal
 import time
 from base64 import b64decode
 from contextlib import closing
@@ -38,7 +39,7 @@ def serve(host: Host, doctor: Doctor, request: Json) -> Json:
                 raise AgentError(f"filtering is on, but {failure}")
             return local_status(host)
         case "admit":
-            host.admit((address, port) for address, port in request["endpoints"])
+            host.admit(request["url"], [(address, port) for address, port in request["endpoints"]])
             return {}
     raise AgentError(f"the running agent does not know {request['command']}: restart it")
 
@@ -63,6 +64,10 @@ def _apply(host: Host, request: Json) -> Json:
 
 def serve_alone(path: Path, request: Json) -> Json:
     """The caller holds the folder's lock."""
+    if request["command"] not in READ_ONLY:
+        # A change that is cut short would leave the kernel and the state folder at odds.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
     with closing(Host(StateFolder(path))) as host:
         doctor = Doctor()
         if request["command"] == "doctor":

@@ -1,5 +1,6 @@
 """The `floodwall-agent` command. Each command imports what it needs, so that the quick ones start quickly."""
 
+import os
 import sys
 from typing import NoReturn
 
@@ -10,6 +11,8 @@ from .commands import app
 
 
 def main() -> None:
+    # NumPy would start a thread for each core, for linear algebra that the agent never does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         status = app(prog_name="floodwall-agent", standalone_mode=False)
     except typer.TyperException as error:

@@ -43,9 +43,9 @@ def enroll(
     from ..link import enrollment
     from ..link.dialer import Dialer, Endpoint
 
-    def admit(endpoints: list[Endpoint]) -> None:
+    def admit(url: str, endpoints: list[Endpoint]) -> None:
         if (state_dir / "local.state").exists():
-            ask(state_dir, {"command": "admit", "endpoints": endpoints})
+            ask(state_dir, {"command": "admit", "url": url, "endpoints": endpoints})
 
     if server is None:
         raise AgentError("enroll needs --server URL")

@@ -71,7 +71,7 @@ class Composer:
                 f"the host's policies hold {count} rules, and the limit is {limits.RULES_PER_HOST}"
             )
         lists = self._lists(references, now)
-        if strict and (missing := references.keys() - lists.keys()):
+        if strict and (missing := snapshot.lists.keys() - lists.keys()):
             raise ApplyError(f"the list @{min(missing)} has not reached this host")
         try:
             failsafes = failsafe_rules(_remote(local), snapshot.management_networks, _dialling_ports())
@@ -125,7 +125,8 @@ def _read(name: str, document: dict[str, Any]) -> Policy:
 
 def _remote(local: LocalState) -> list[tuple[str, int]]:
     """No interface receives from a loopback address, except from a forger."""
-    return [found for found in local.server_endpoints if not ipaddress.ip_address(found[0]).is_loopback]
+    endpoints = sorted({found for known in local.server_endpoints.values() for found in known})
+    return [found for found in endpoints if not ipaddress.ip_address(found[0]).is_loopback]
 
 
 def _dialling_ports() -> str:

@@ -16,6 +16,7 @@ from .events import EventLog
 from .timers import Clocks, UndoTimers
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 2.0, 60.0
+_OTHER_SERVERS = 2
 
 
 class Host:
@@ -27,7 +28,8 @@ class Host:
         self.state, self._clocks = state, clocks or Clocks()
         local, server = state.local.load(), state.server.load()
         self.local, self.server = local.value or LocalState(), server.value or ServerState()
-        history = state.history.load().value or History()
+        saved, self.history_doubt = state.history.load()
+        history = saved or History()
         history.memory.forget_retired()
         self.events = EventLog(history.events)
         self.timers = UndoTimers(self.server.timers, self._clocks)
@@ -60,6 +62,11 @@ class Host:
     @property
     def wanted(self) -> Snapshot:
         return self.server.waiting or self.server.good or NO_SNAPSHOT
+
+    @property
+    def _unsure(self) -> bool:
+        """Whether applying what is saved could take away protection that the kernel holds."""
+        return bool(self.holding or (self.in_force is None and self._doubt))
 
     def start(self, options: Options) -> None:
         """Put the last good policy in force, as `run` does before it dials the server."""
@@ -114,7 +121,7 @@ class Host:
         """A new process cannot undo a half-made change but by applying the saved policy."""
         if self.off:
             self.reconciler.remove()
-        elif self.in_force is None and not self._doubt:
+        elif self.in_force is None and not self._unsure:
             self._enforce()
 
     def turn_off(self) -> None:
@@ -124,11 +131,11 @@ class Host:
         self.state.save(self.state.sysctls, Sysctls(originals=dict(self.cookies.changed_sysctls)))
 
     def turn_on(self) -> None:
-        self._set_off(False)
-        self.holding = None
-        if self.local != LocalState() or self.wanted is not NO_SNAPSHOT:
-            self._enforce()
-            self._save_server()
+        if self.off or not self._unsure:
+            self._set_off(False)
+            if self.local != LocalState() or self.wanted is not NO_SNAPSHOT:
+                self._enforce()
+                self._save()
 
     def _set_off(self, off: bool) -> None:
         if off != self.off:
@@ -138,12 +145,14 @@ class Host:
             )
             self.state.set_off(off)
 
-    def admit(self, endpoints: Iterable[Endpoint]) -> None:
-        """Let the server's replies past every policy, from now on and after a reboot."""
-        if (found := sorted(set(endpoints))) == self.local.server_endpoints:
+    def admit(self, url: str, endpoints: list[Endpoint], *, only: bool = False) -> None:
+        """Let a server's replies past every policy, from now on and after a reboot."""
+        others = [] if only else [found for found in self.local.server_endpoints.items() if found[0] != url]
+        admitted = dict(others[:_OTHER_SERVERS]) | {url: endpoints}
+        if admitted == self.local.server_endpoints:
             return
-        self.local = self.local.model_copy(update={"server_endpoints": found})
-        if not (self.holding or (self.in_force is None and self._doubt)):
+        self.local = self.local.model_copy(update={"server_endpoints": admitted})
+        if not self._unsure:
             self._enforce()
             self._save()
 
@@ -182,7 +191,8 @@ class Host:
         try:
             self._apply_newest(self.local)
         except ApplyError as error:
-            self._fail(self.failure if self.server.waiting and self.failure else error)
+            if not self.server.waiting:
+                self._fail(error)
 
     def _apply_newest(self, local: LocalState) -> None:
         """The waiting snapshot if it can be applied, and otherwise the last good one."""

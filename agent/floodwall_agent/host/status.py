@@ -28,7 +28,10 @@ def placements(host: Host) -> list[RulePlacement]:
 
 
 def problems(host: Host) -> str | None:
-    found = (host.holding, str(host.failure or ""), host.reconciler.problem(), host.state.problem)
+    # With no policy of its own in force, this process knows the rules only from the history.
+    unsure = host.history_doubt and not (host.in_force or host.off)
+    dated = f"{host.history_doubt}, so the kernel may hold other rules than these" if unsure else None
+    found = (host.holding, dated, str(host.failure or ""), host.reconciler.problem(), host.state.problem)
     return "; ".join(dict.fromkeys(problem for problem in found if problem)) or None
 
 

@@ -47,11 +47,12 @@ class UndoTimers:
 
     def follow(self, snapshots: Iterable[Snapshot]) -> None:
         """Start a timer for each provisional revision that has none. Sending one again does not extend it."""
+        revisions = [revision for snapshot in snapshots for revision in snapshot.policies]
+        confirmed = {_key(revision) for revision in revisions if not revision.provisional}
         self.timers = {
             key: self.timers.get(key) or self._started(revision.provisional.seconds_left)
-            for snapshot in snapshots
-            for revision in snapshot.policies
-            if revision.provisional and (key := _key(revision))
+            for revision in revisions
+            if revision.provisional and (key := _key(revision)) not in confirmed
         }
 
     def run_down(self) -> list[str]:

@@ -2,10 +2,11 @@
 
 import socket
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from pyroute2 import IPRoute
+from pyroute2 import IPRoute, NetlinkDumpInterrupted
 
 _ARPHRD_ETHER, _ARPHRD_LOOPBACK = 1, 772
 _RTN_UNICAST = 1
@@ -17,6 +18,8 @@ _STACKED_KINDS = frozenset(("vlan", "macvlan", "macvtap", "ipvlan", "ipvtap"))
 # A VRF is a master too, but frames do not climb into it from the wire.
 _MASTER_KINDS = frozenset(("bridge", "bond", "team", "openvswitch"))
 _EVENTS_PER_LOOK = 10_000
+# The kernel interrupts a dump when what it lists changes meanwhile.
+_DUMP_ATTEMPTS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,18 +50,27 @@ class Network:
         return next((link for link in self.links.values() if link.name == name), None)
 
 
-def read_network() -> Network:
+def read_network(routes: tuple[DefaultRoute, ...] | None = None) -> Network:
+    """Give `routes` when they are known: on a router, finding them means reading a million others."""
+    for _ in range(_DUMP_ATTEMPTS - 1):
+        with suppress(NetlinkDumpInterrupted):
+            return _dump(routes)
+    return _dump(routes)
+
+
+def _dump(routes: tuple[DefaultRoute, ...] | None) -> Network:
     with IPRoute() as netlink:
         messages = list(netlink.get_links())
-        routes = tuple(
-            DefaultRoute(hop.get("oif"), hop.get("gateway"))
-            for family in (socket.AF_INET, socket.AF_INET6)
-            for route in netlink.route("dump", family=family, dst_len=0)
-            if route["type"] == _RTN_UNICAST
-            for hop in route.get("multipath") or [route]
-            if hop.get("oif")
-        )
         addresses = tuple(found.get("local") or found.get("address") for found in netlink.get_addr())
+        if routes is None:
+            routes = tuple(
+                DefaultRoute(hop.get("oif"), hop.get("gateway"))
+                for family in (socket.AF_INET, socket.AF_INET6)
+                for route in netlink.get_default_routes(family, table=None)
+                if route["type"] == _RTN_UNICAST and route["family"] == family
+                for hop in route.get("multipath") or [route]
+                if hop.get("oif")
+            )
     masters = {found["index"] for found in messages if found.get(("linkinfo", "kind")) in _MASTER_KINDS}
     return Network({found["index"]: _link(found, masters) for found in messages}, routes, addresses)
 
@@ -89,7 +101,7 @@ class NetworkWatch:
     def refresh(self) -> set[int]:
         """Catch up, and give the indexes of the devices that the kernel spoke of."""
         touched: set[int] = set()
-        stale = False
+        stale = rerouted = False
         for _ in range(_EVENTS_PER_LOOK):
             try:
                 event = self._events.recv(32)
@@ -97,14 +109,17 @@ class NetworkWatch:
                 break
             except OSError:  # The socket overflowed, so anything may have changed.
                 touched.update(self.network.links)
+                rerouted = True
                 continue
             kind = int.from_bytes(event[4:6], sys.byteorder)
             if kind in (_RTM_NEWLINK, _RTM_DELLINK):
                 touched.add(int.from_bytes(event[20:24], sys.byteorder))
-            elif kind not in (_RTM_NEWROUTE, _RTM_DELROUTE) or event[17] == 0:  # The prefix length.
+            elif kind in (_RTM_NEWROUTE, _RTM_DELROUTE):
+                rerouted = rerouted or event[17] == 0  # The prefix length.
+            else:
                 stale = True
-        if stale or touched:
-            self.network = read_network()
+        if stale or touched or rerouted:
+            self.network = read_network(None if rerouted else self.network.routes)
         return touched
 
     def close(self) -> None:

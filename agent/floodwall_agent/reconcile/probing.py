@@ -15,6 +15,7 @@ Lack = Literal["unavailable", "no_cookies"]
 
 _RETRY_SECONDS = 1.5
 _LONGEST_RETRY_SECONDS = 300.0
+_LONGEST_PROBE_WAIT_SECONDS = 15.0
 # A probe waits at least this many times the processor time that it took.
 _PROBE_COST_FACTOR = 100
 
@@ -32,6 +33,7 @@ class Prober:
         self._clock = clock
         self._found: dict[LayerName, LayerFinding] = {}
         self._retry_at: dict[LayerName, float] = {}
+        self._waits: dict[LayerName, float] = {}
         self._refusals: dict[tuple[LayerName, Lack], _Refusal] = {}
 
     def probed(self, allowed: Collection[LayerName]) -> dict[LayerName, LayerFinding]:
@@ -71,7 +73,7 @@ class Prober:
     def look_again(self, working: Collection[LayerName], *, device_changed: bool) -> None:
         now = self._clock()
         for name, finding in list(self._found.items()):
-            if finding.unavailable and self._retry_at[name] <= now:
+            if finding.unavailable and (device_changed or self._retry_at[name] <= now):
                 self._found[name] = self._probe(name)
             # A layer that is filtering is available, whatever became of a trial beside it.
             elif device_changed and name in working and not (again := self._probe(name)).unavailable:
@@ -85,5 +87,10 @@ class Prober:
             finding = LayerFinding(unavailable=str(error))
         # The first probe also pays for loading libraries, which says nothing of the next.
         cost = time.thread_time() - started if name in self._retry_at else 0
-        self._retry_at[name] = self._clock() + max(_RETRY_SECONDS, cost * _PROBE_COST_FACTOR)
+        # Some drivers log each refusal, so one that keeps refusing is asked less often.
+        longer = (
+            min(self._waits.get(name, 0) * 1.2, _LONGEST_PROBE_WAIT_SECONDS) if finding.unavailable else 0
+        )
+        self._waits[name] = max(_RETRY_SECONDS, longer)
+        self._retry_at[name] = self._clock() + max(self._waits[name], cost * _PROBE_COST_FACTOR)
         return finding

@@ -156,9 +156,7 @@ class Reconciler:
             self._tell("cookies", f"could not retire an unused cookie engine: {error}")
 
     def _take_stock(self, desired: Desired, now: datetime) -> None:
-        # A guard that could not follow an expiry is tried again at each check.
-        if not any(guard.problem for guard in self.guards):
-            self._expiry = next_expiry(desired.policies, now)
+        self._expiry = next_expiry(desired.policies, now)
         protected = {guard.name: guard.interface for guard in self.guards}
         self._uncovered = uncovered(desired, self.network, protected, now)
         for guard in self.guards:

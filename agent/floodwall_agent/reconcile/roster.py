@@ -62,6 +62,7 @@ class Roster:
         for guard in [guard for guard in self.guards.values() if guard not in guards]:
             self._dismiss(guard)
         if guards:
+            self._clear_up_after(set(self._memory.protected) - self.guards.keys())
             self._memory.protected = [guard.name for guard in guards]
 
     def remove_everywhere(self) -> list[Interface]:
@@ -77,11 +78,16 @@ class Roster:
                     if name in guard.occupied:
                         failures.append(f"{name} on {guard.name}: {error}")
             guard.close()
-        for gone in set(self._memory.protected) - {interface.name for interface in interfaces}:
-            self._dismiss(self._guard(Interface(gone, 0), Ledger()))
+        self._clear_up_after(self._memory.protected)
         if failures:
             raise LayerError("; ".join(failures))
         return interfaces
+
+    def _clear_up_after(self, names: Collection[str]) -> None:
+        """An nftables table outlives its device, which may have gone while no agent was running."""
+        for name in names:
+            if self.network.named(name) is None:
+                self._dismiss(self._guard(Interface(name, 0), Ledger()))
 
     def _guard(self, interface: Interface, ledger: Ledger) -> Guard:
         return Guard(interface, self._make_layers, ledger, self._clock)

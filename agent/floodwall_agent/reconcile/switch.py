@@ -1,5 +1,6 @@
 """Changing several layers so that no packet gets a verdict that neither the old nor the new plan gives."""
 
+import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -9,6 +10,8 @@ from floodwall_policy.model import LayerName
 from ..layers.base import Change, LayerError, Program
 from .guard import Guard
 from .probing import Lack
+
+log = logging.getLogger(__name__)
 
 Programs = Mapping[LayerName, Program]
 
@@ -28,6 +31,10 @@ def _blaming(guard: Guard, layer: LayerName) -> Iterator[None]:
         yield
     except LayerError as error:
         raise RefusedError(guard, layer, str(error)) from error
+    except Exception as error:
+        # A fault of one layer's with one policy must not end the agent each time that the policy arrives.
+        log.exception("%s on %s failed", layer, guard.name)
+        raise RefusedError(guard, layer, f"internal error: {error!r}") from error
 
 
 def switch(targets: Mapping[Guard, Programs]) -> None:

@@ -33,7 +33,8 @@ class LocalState(BaseModel):
     policy: LocalPolicy | None = None
     run_options: Options | None = None
     apply_options: Options = Options()
-    server_endpoints: list[Endpoint] = []
+    # By URL. There are several from an `enroll` with another server until the link reaches one.
+    server_endpoints: dict[str, list[Endpoint]] = {}
 
 
 class UndoTimer(BaseModel):
