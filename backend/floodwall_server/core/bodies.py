@@ -22,6 +22,7 @@ OPEN_BODY_BYTES = 64 * 1024
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _TOO_DEEP = f"a body may nest at most {limits.DOCUMENT_DEPTH} deep"
+_MOST_KEYS = 1000
 _PARSED_IN_PLACE_BYTES = 16 * 1024
 
 
@@ -112,6 +113,8 @@ def _check(value: Any, path: FieldPath) -> None:
     elif isinstance(value, dict | list):
         if len(path) >= limits.DOCUMENT_DEPTH:
             raise _refusal(_TOO_DEEP, path)
+        if isinstance(value, dict) and len(value) > _MOST_KEYS:
+            raise _refusal(f"a mapping may have at most {_MOST_KEYS:,} keys", path)
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             _check(key, path)
             _check(item, (*path, key))

@@ -71,12 +71,13 @@ def invalid_fields(errors: Sequence[FieldError], status: int = 422) -> Problem:
 
 def as_document_error(error: RequestValidationError) -> DocumentError:
     """Pydantic's errors as one for each field, whether that is in the body or is a parameter."""
-    in_body = [{**found, "loc": found["loc"][1:]} for found in error.errors() if found["loc"][0] == "body"]
+    errors = error.errors()[: _MOST_ERRORS * 20]
+    in_body = [{**found, "loc": found["loc"][1:]} for found in errors if found["loc"][0] == "body"]
     if any(found["type"] == "missing" and not found["loc"] for found in in_body):
         return DocumentError([DocumentProblem((), "the request needs a body, in JSON or YAML")])
     parameters = [
         DocumentProblem(tuple(found["loc"][1:]), found["msg"].removeprefix("Value error, "))
-        for found in error.errors()
+        for found in errors
         if found["loc"][0] != "body"
     ]
     return DocumentError(parameters + problems_of(cast(list[ErrorDetails], in_body), error.body))

@@ -22,7 +22,7 @@ def restore(database_url: str, backup: Path) -> None:
     parts = conninfo_to_dict(url)
     password = {"PGPASSWORD": str(parts.pop("password"))} if "password" in parts else {}
     options = ("--single-transaction", "--no-owner", "--no-privileges", "--no-password")
-    command = [find_program("pg_restore"), *options, "--dbname", make_conninfo("", **parts)]
+    command = [str(find_program("pg_restore")), *options, "--dbname", make_conninfo("", **parts)]
     with backup.open("rb") as file:
         done = subprocess.run(command, stdin=file, capture_output=True, text=True, env=os.environ | password)
     if done.returncode:

@@ -11,7 +11,7 @@ from ..core.jobs import once_every
 from ..core.runtime import Runtime
 from ..hosts.tables import Host
 from ..telemetry.reading import Reading, bits_of, packets_of
-from ..telemetry.readings import among, fresh_hosts
+from ..telemetry.readings import among, is_fresh, latest_of
 from .alarms import Usual
 from .tables import Baseline, Incident
 
@@ -67,7 +67,7 @@ async def learn(session: AsyncSession) -> None:
     incidents = await session.scalars(select(Incident).where(Incident.ended_at.is_(None)))
     attacked = {host_id for incident in incidents for host_id in incident.findings.hosts}
     known, taught = await _load(session), []
-    for host in await fresh_hosts(session):
+    for host in await latest_of(session, is_fresh()):
         if host.id not in attacked:
             lessons, usual = known.get(host.id, (0, {}))
             taught.append((host.id, lessons + 1, learned(usual, lessons, rates_by_vector(host.reading))))
@@ -78,7 +78,7 @@ async def learn(session: AsyncSession) -> None:
 async def accept_as_usual(session: AsyncSession, host_ids: Collection[int]) -> None:
     """Raise these hosts' baselines to what they receive now."""
     known, raised = await _load(session), []
-    for host in await fresh_hosts(session, among(Host.id.expression, host_ids)):
+    for host in await latest_of(session, is_fresh(), among(Host.id.expression, host_ids)):
         lessons, usual = known.get(host.id, (0, {}))
         for vector, rates in rates_by_vector(host.reading).items():
             usual[vector] = list(map(max, rates, usual.get(vector, rates)))

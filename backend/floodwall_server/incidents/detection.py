@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import timedelta
 from functools import partial
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.values import parse_duration
@@ -12,7 +12,8 @@ from floodwall_policy.values import parse_duration
 from ..core.database import lock, now
 from ..core.jobs import once_every
 from ..core.runtime import Runtime
-from ..telemetry.readings import fresh_hosts
+from ..hosts.tables import Host
+from ..telemetry.readings import among, is_fresh, latest_of
 from ..telemetry.tables import HostTraffic
 from .alarms import LOWEST_SHARE, alarm_of
 from .baselines import usual_traffic
@@ -25,13 +26,17 @@ LOCK = "incidents"
 _EVERY_SECONDS = 0.5
 # Hosts that are hit within this time of an incident's start belong to it, whatever the vector.
 _SAME_WAVE = timedelta(minutes=1)
+# An incident waits this much longer for hosts that fell silent under attack.
+_SILENCE = timedelta(hours=1)
 _LARGEST_PACKET_BITS = 8 * 9000
 
 
-async def _alarms(session: AsyncSession, settings: DetectionSettings) -> list[HostAlarm]:
+async def _alarms(
+    session: AsyncSession, settings: DetectionSettings, which: ColumnElement[bool]
+) -> list[HostAlarm]:
     least_pps = min(min(t.pps, t.bps / _LARGEST_PACKET_BITS) for t in (settings.default, *settings.by_label))
     # Estimates run somewhat above or below the counters.
-    hosts = await fresh_hosts(session, HostTraffic.received_pps >= least_pps * LOWEST_SHARE / 2)
+    hosts = await latest_of(session, which, HostTraffic.received_pps >= least_pps * LOWEST_SHARE / 2)
     usual = await usual_traffic(session, [host.id for host in hosts]) if hosts else {}
     return [
         HostAlarm(host.id, host.name, alarm)
@@ -59,7 +64,7 @@ async def detect(runtime: Runtime, session: AsyncSession) -> None:
     )
     findings = {incident: incident.findings for incident in open_ones}
     grouped: defaultdict[Incident | None, list[HostAlarm]] = defaultdict(list)
-    for alarm in await _alarms(session, settings):
+    for alarm in await _alarms(session, settings, is_fresh()):
         grouped[_incident_of(alarm, findings)].append(alarm)
     for known, alarms in grouped.items():
         incident = known or Incident(started_at=time - LEAD, stored_findings={})
@@ -70,9 +75,18 @@ async def detect(runtime: Runtime, session: AsyncSession) -> None:
         await session.flush()
         await announce_changes(runtime, session, incident, before, after)
     calm = timedelta(seconds=parse_duration(settings.close_after))
-    for incident in findings:
-        if time - incident.last_attack_at >= calm:
+    for incident in findings.keys() - grouped.keys():
+        found, quiet_for = findings[incident], time - incident.last_attack_at
+        # The silence of a host whose last report showed the attack may be a full link, and is no calm.
+        silent = await _alarms(session, settings, ~is_fresh() & among(Host.id.expression, found.hosts))
+        found.silent_hosts = sorted(alarm.name for alarm in silent)
+        incident.stored_findings = found.model_dump(mode="json")
+        if not found.silent_hosts and quiet_for >= calm:
             await end_incident(runtime, session, incident, f"Ended after {settings.close_after} of calm.")
+        elif quiet_for >= calm + _SILENCE:
+            await end_incident(
+                runtime, session, incident, "Ended with hosts still silent, so the attack may go on."
+            )
 
 
 async def detect_attacks(runtime: Runtime) -> None:

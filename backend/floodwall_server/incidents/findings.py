@@ -66,8 +66,10 @@ class Findings(Output):
     targets: dict[str, float] = {}
     peak_pps: float = 0
     peak_bps: float = 0
+    silent_hosts: list[str] = []
 
     def add(self, alarms: Sequence[HostAlarm], time: datetime) -> None:
+        self.silent_hosts = []
         for host_id, name, alarm in alarms:
             if host_id not in self.hosts:
                 self.hosts[host_id] = AttackedHost(id=host_id, name=name, first_at=time - LEAD, last_at=time)

@@ -15,7 +15,7 @@ from .findings import AttackedHost, Findings, Vector
 from .mitigation import Mode
 from .tables import Incident
 
-State = Literal["attack", "mitigated", "calm", "ended"]
+State = Literal["attack", "mitigated", "silent", "calm", "ended"]
 
 _MITIGATED_SHARE = 0.9
 
@@ -23,6 +23,8 @@ _MITIGATED_SHARE = 0.9
 def state_of(incident: Incident, findings: Findings) -> State:
     if incident.ended_at:
         return "ended"
+    if findings.silent_hosts:
+        return "silent"
     if now() - incident.last_attack_at > ACTIVE:
         return "calm"
     passed = sum(vector.passed_pps for vector in findings.vectors.values())
@@ -35,7 +37,7 @@ class IncidentSummary(Output):
     title: str = Field(examples=["NTP reflection and SYN flood on 3 hosts"])
     state: State = Field(
         description="`attack` while it gets through, `mitigated` while 90% of it is stopped, "
-        "`calm` when it has paused, and `ended`."
+        "`silent` when attacked hosts stopped reporting, `calm` when it has paused, and `ended`."
     )
     started_at: datetime
     last_attack_at: datetime

@@ -4,6 +4,7 @@ Each host's account is read under a row lock and written back with all that its 
 arrives twice, on any replica, therefore counts once, and a replica that dies leaves nothing half counted.
 """
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,8 +17,8 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from floodwall_policy.wire.report import Report
 
 from ..hosts.tables import selectable_labels
-from .progress import LAYER, Advance, Progress
-from .reading import Reading
+from .progress import Advance, Progress
+from .reading import Reading, credit_cookies
 from .retention import RETENTION
 from .series import FIELDS, column_sums
 from .tables import FLEET, RuleTotal
@@ -26,6 +27,8 @@ from .tables import FLEET, RuleTotal
 BUSY_PPS = 20
 # A minute is rolled up from its seconds, so it takes no more of them once the first may have been pruned.
 _PRUNING_MARGIN = 300
+# Requests and connections get their turn within a large batch.
+_HOSTS_BETWEEN_BREATHS = 100
 
 Arrival = tuple[Report, float]
 _RULE_COUNTS = [name for name in RuleTotal.__table__.columns.keys() if name.endswith(("_packets", "_bytes"))]  # noqa: SIM118
@@ -93,10 +96,13 @@ class _Batch:
             if advance := progress.advance(report, measured):
                 self._add_advance(host_id, advance, measured)
                 if advance.live_rates:
+                    report.vectors = credit_cookies(report.vectors, advance.live_rates)
                     reading = Reading.of(report, advance.live_rates, advance.link, reading)
-                    latest = measured, reading, _rule_rates(progress, advance)
+                    latest = measured, reading, advance
         if latest:
-            measured, reading, rule_rates = latest
+            measured, reading, advance = latest
+            # Whoever looks at the rules' rates does the division.
+            rule_rates = orjson.dumps((advance.interval, advance.rules_moved))
             row = _HostRow(host_id, progress.dump(), measured, reading.rates[0], reading.dump(), rule_rates)
         else:
             row = _HostRow(host_id, progress.dump())
@@ -108,7 +114,7 @@ class _Batch:
                 self._seconds.append((second, host_id, 1, *advance.history_rates))
                 self._fleet[second].append(advance.history_rates)
         busy = BUSY_PPS * max(advance.interval, 1)
-        for key, moved in advance.rules_moved.items():
+        for key, (_, moved) in advance.rules_moved.items():
             self._rules[key].append(moved)
             if moved[2] + moved[4] + moved[6] >= busy:
                 self._busy_at[key] = measured
@@ -145,12 +151,6 @@ def _json(records: Iterable[dict[str, Any]]) -> str:
     return orjson.dumps(list(records)).decode()
 
 
-def _rule_rates(progress: Progress, advance: Advance) -> bytes:
-    """The interval, then each moving rule's layer and amounts. Whoever looks does the division."""
-    moved = {key: (progress.rules[key][LAYER], amounts) for key, amounts in advance.rules_moved.items()}
-    return orjson.dumps((advance.interval, moved))
-
-
 async def store_reports(
     session: AsyncSession, arrivals: dict[int, list[Arrival]]
 ) -> dict[int, dict[str, str]]:
@@ -161,8 +161,10 @@ async def store_reports(
         await cursor.execute(_ADD_HOSTS, (list(arrivals),))
         await cursor.execute(_LOCK_HOSTS, (list(arrivals),))
         rows: Sequence[Any] = await cursor.fetchall()
-        for host_id, _, _, progress, reading in rows:
+        for index, (host_id, _, _, progress, reading) in enumerate(rows, 1):
             batch.add_host(host_id, progress, reading, arrivals[host_id])
+            if index % _HOSTS_BETWEEN_BREATHS == 0:
+                await asyncio.sleep(0)
         if rows:
             await batch.write(cursor)
     return {host_id: selectable_labels(name, labels) for host_id, name, labels, _, _ in rows}

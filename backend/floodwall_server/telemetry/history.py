@@ -21,6 +21,7 @@ MOST_POINTS = 1500
 _MOST_ROWS = 400_000
 # Hosts' reports of the latest seconds are still on their way.
 _SETTLING_SECONDS = 2
+_LATE_SECONDS = 7
 # Minutes before this are rolled up.
 _ROLLUP_LAG = 30
 _STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 259200)
@@ -81,6 +82,16 @@ def _point(start: int, row: Any, enrolled: int, step: int) -> HistoryPoint:
     )
 
 
+def _settled(points: list[HistoryPoint], now: float) -> list[HistoryPoint]:
+    """Without the last seconds for which some hosts' reports are late, which would draw as a dip."""
+    recent = [point for point in points[-_LATE_SECONDS:] if point.time.timestamp() > now - _LATE_SECONDS]
+    while recent and recent.pop().hosts_reporting < max(
+        (point.hosts_reporting for point in recent), default=0
+    ):
+        points.pop()
+    return points
+
+
 async def read_history(
     session: AsyncSession, hosts: ColumnElement[bool] | None, since: float, until: float
 ) -> History:
@@ -109,4 +120,4 @@ async def read_history(
     if tier.table is MINUTES and recent and recent.start >= now - lengths[0]:
         rows |= await _buckets(session, TIERS[0], host_ids, recent, step)
     points = [_point(start, rows.get(start), bisect_right(enrolments, start), step) for start in span[::step]]
-    return History(items=points, step_seconds=step)
+    return History(items=_settled(points, now) if step == 1 else points, step_seconds=step)

@@ -17,7 +17,7 @@ from floodwall_policy.model import LAYERS
 from ..core.database import now
 from ..core.runtime import Runtime
 from ..hosts.tables import HOST_LABEL, Host
-from .readings import FreshHost, fresh_hosts
+from .readings import HostLatest, is_fresh, latest_of
 from .schemas import HostRate, LiveEvent, RuleRate, TopValue, WorstHealth
 from .scope import Scope
 from .series import column_sums, per_second
@@ -34,7 +34,7 @@ class View(NamedTuple):
     policy: str | None = None
 
 
-def _rule_rates(hosts: list[FreshHost], policy: str | None) -> Iterator[RuleRate]:
+def _rule_rates(hosts: list[HostLatest], policy: str | None) -> Iterator[RuleRate]:
     prefix = f"{policy}/" if policy else ""
     by_key: defaultdict[str, list[tuple[int, float, Any]]] = defaultdict(list)
     for host in hosts:
@@ -58,7 +58,7 @@ def _rule_rates(hosts: list[FreshHost], policy: str | None) -> Iterator[RuleRate
         )
 
 
-def _worst_health(hosts: list[FreshHost]) -> Iterator[tuple[str, WorstHealth]]:
+def _worst_health(hosts: list[HostLatest]) -> Iterator[tuple[str, WorstHealth]]:
     for measure in _HEALTH:
         if values := [(h.reading.health[measure], h.name) for h in hosts if measure in h.reading.health]:
             value, name = max(values)
@@ -84,7 +84,7 @@ class Live:
 
     async def event(self, session: AsyncSession, view: View) -> LiveEvent:
         selected = Host.carries(view.scope.selector)
-        hosts = await fresh_hosts(session, selected, with_rules=True)
+        hosts = await latest_of(session, is_fresh(), selected, with_rules=True)
         enrolled = (
             await session.execute(select(func.count()).select_from(Host).where(selected))
         ).scalar_one()

@@ -1,12 +1,13 @@
 """How one report moves a host's account on. It is pure: the same reports give the same account anywhere."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from operator import add
-from typing import Any, NamedTuple, Self
+from operator import add, sub
+from typing import NamedTuple, Self
 
 import orjson
 
-from floodwall_policy.wire.report import Report, RuleCounters
+from floodwall_policy.wire.report import Report
 
 from .series import FIELDS, amounts_between, counts_of, per_second
 
@@ -17,13 +18,16 @@ LONGEST_FILL = 60
 # A shorter interval holds too few bursts to give a rate.
 SHORTEST_INTERVAL = 0.1
 
-# Packets then bytes: matched, dropped, would_drop, answered. The last two may be pairs of None.
-RuleCounts = list[Any]
-_PAIRS = LAYER = 8
 # What Ethernet adds to an IP packet on the wire: preamble, header, checksum and gap.
 _FRAMING_BYTES = 38
-_ABSENT = (None, None)
-_ZERO = [0] * _PAIRS
+
+# Packets then bytes for matched, dropped, would_drop and answered; the layer; and, as JSON, the counters
+# that only some kinds of rule have.
+RuleEntry = tuple[Sequence[int], str | None, str | None]
+# Each moving rule's layer, and how far those eight counters moved.
+RulesMoved = dict[str, tuple[str | None, list[int]]]
+_SOME_RULES = {"would_drop", "answered", "untracked", "cookies"}
+_NEW_RULE: RuleEntry = ((0,) * 8, None, None)
 
 
 class Advance(NamedTuple):
@@ -33,7 +37,7 @@ class Advance(NamedTuple):
     history_rates: list[float]
     live_rates: list[float] | None
     interval: float
-    rules_moved: dict[str, list[int]]
+    rules_moved: RulesMoved
     link: tuple[float, int] | None
 
 
@@ -55,8 +59,7 @@ class Progress:
     pending_seconds: float = 0
     totals: list[float] = field(default_factory=lambda: [0.0] * len(FIELDS))
     interfaces: dict[str, list[int]] = field(default_factory=dict)
-    # Each rule's RuleCounts, then its layer, its untracked packets and its cookie counts.
-    rules: dict[str, RuleCounts] = field(default_factory=dict)
+    rules: dict[str, RuleEntry] = field(default_factory=dict)
 
     @classmethod
     def load(cls, stored: bytes | None) -> Self:
@@ -77,7 +80,7 @@ class Progress:
         if not same_run:
             self._start_run(measured)
             return None
-        observed = [sum(counts[unit] for counts in moved.values()) for unit in (4, 5)]
+        observed = [sum([counts[unit] for _, counts in moved.values()]) for unit in (4, 5)]
         amounts = amounts_between(before, self.interfaces, observed)
         self.totals = list(map(add, self.totals, amounts))
         self.pending = list(map(add, self.pending, amounts))
@@ -122,18 +125,25 @@ class Progress:
         self.last_second = second
         return range(max(following, second - reach + 1), second + 1)
 
-    def _count_rules(self, report: Report, *, keep_others: bool) -> dict[str, list[int]]:
+    def _count_rules(self, report: Report, *, keep_others: bool) -> RulesMoved:
         before = self.rules
         if not keep_others:
             self.rules = {}
-        moved = {}
+        moved: RulesMoved = {}
         for rule in report.rules:
             key = f"{rule.policy}/{rule.name}/{rule.interface}"
-            old, new = before.get(key, _ZERO)[:_PAIRS], _stored(rule)
-            self.rules[key] = new
-            change = [max(b - (a or 0), 0) if b else 0 for a, b in zip(old, new, strict=False)]
+            counts = rule.matched + rule.dropped + (rule.would_drop or (0, 0)) + (rule.answered or (0, 0))
+            change = list(map(sub, counts, before.get(key, _NEW_RULE)[0]))
+            is_plain = not (rule.would_drop or rule.answered or rule.cookies) and rule.untracked is None
+            self.rules[key] = (
+                counts,
+                rule.layer,
+                None if is_plain else rule.model_dump_json(include=_SOME_RULES),
+            )
+            if min(change) < 0:
+                change = [max(amount, 0) for amount in change]
             if any(change):
-                moved[key] = change
+                moved[key] = rule.layer, change
         return moved
 
 
@@ -144,9 +154,3 @@ def _fullest_link(report: Report, before: dict[str, list[int]], interval: float)
             packets, size = interface.received[0] - old[0], interface.received[1] - old[1]
             loads.append((8 * (size + packets * _FRAMING_BYTES) / interval, interface.link_bps))
     return max(loads, key=lambda load: load[0] / load[1], default=None)
-
-
-def _stored(rule: RuleCounters) -> RuleCounts:
-    cookies = rule.cookies and rule.cookies.model_dump_json()
-    pairs = (*rule.matched, *rule.dropped, *(rule.would_drop or _ABSENT), *(rule.answered or _ABSENT))
-    return [*pairs, rule.layer, rule.untracked, cookies]

@@ -14,7 +14,7 @@ from floodwall_policy.wire.status import CookieCounts, Count
 
 from ..core.schemas import Output
 from ..hosts.tables import Host, selectable_labels
-from .progress import Progress, RuleCounts
+from .progress import Progress, RuleEntry
 from .reading import STALE_SECONDS, Reading
 from .series import Rates
 from .tables import HostTraffic
@@ -45,7 +45,7 @@ class RuleReading(Output):
     answered_pps: float | None
 
 
-class FreshHost(NamedTuple):
+class HostLatest(NamedTuple):
     id: int
     name: str
     labels: dict[str, str]
@@ -62,16 +62,14 @@ def among(column: ColumnElement[int], values: Collection[int]) -> ColumnElement[
     return column == any_(literal(list(values), ARRAY(BigInteger)))
 
 
-async def fresh_hosts(
+async def latest_of(
     session: AsyncSession, *conditions: ColumnElement[bool], with_rules: bool = False
-) -> list[FreshHost]:
+) -> list[HostLatest]:
     rule_rates = HostTraffic.rule_rates if with_rules else null()
     query = select(Host.id, Host.name, Host.labels, HostTraffic.reading, rule_rates)
-    rows = await session.execute(
-        query.join(HostTraffic, HostTraffic.host_id == Host.id).where(is_fresh(), *conditions)
-    )
+    rows = await session.execute(query.join(HostTraffic, HostTraffic.host_id == Host.id).where(*conditions))
     return [
-        FreshHost(host_id, name, selectable_labels(name, labels), Reading.load(reading), rules)
+        HostLatest(host_id, name, selectable_labels(name, labels), Reading.load(reading), rules)
         for host_id, name, labels, reading, rules in rows
         if reading
     ]
@@ -115,22 +113,18 @@ def _rules_of(
     progress: Progress, rule_rates: bytes | None, only: str | None
 ) -> Iterator[tuple[RuleKey, RuleReading]]:
     interval, moving = orjson.loads(rule_rates or b"[null, {}]")
-    for key, counts in progress.rules.items():
+    for key, entry in progress.rules.items():
         policy, name, interface = key.split("/", 2)
         if only in (None, policy):
             packets = moving[key][1][::2] if key in moving else [0] * 4
             rates = [round(count / interval, 2) if interval else None for count in packets]
-            yield (policy, name, interface), _rule_reading(counts, rates)
+            yield (policy, name, interface), _rule_reading(entry, rates)
 
 
-def _rule_reading(counts: RuleCounts, rates: list[float | None]) -> RuleReading:
-    fields: dict[str, object] = {}
-    for index, name in enumerate(("matched", "dropped", "would_drop", "answered")):
-        packets, size = counts[2 * index : 2 * index + 2]
-        applies = packets is not None
-        fields[name] = {"packets": packets, "bytes": size} if applies else None
-        fields[f"{name}_pps"] = rates[index] if applies else None
-    untracked, cookies = counts[-2:]
-    return RuleReading.model_validate(
-        {**fields, "untracked": untracked, "cookies": cookies and orjson.loads(cookies)}
-    )
+def _rule_reading(entry: RuleEntry, rates: list[float | None]) -> RuleReading:
+    counts, _, extras = entry
+    fields = {"matched": counts[:2], "dropped": counts[2:4], **orjson.loads(extras or "{}")}
+    for name, rate in zip(("matched", "dropped", "would_drop", "answered"), rates, strict=True):
+        if pair := fields.get(name):
+            fields |= {name: {"packets": pair[0], "bytes": pair[1]}, f"{name}_pps": rate}
+    return RuleReading.model_validate(dict.fromkeys(RuleReading.model_fields) | fields)

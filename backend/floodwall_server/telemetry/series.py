@@ -1,6 +1,7 @@
 """The rates that are kept for a host or a fleet, in the order in which they are stored."""
 
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from typing import Any, Self
 
 from pydantic import Field
@@ -71,8 +72,8 @@ def amounts_between(
 
 def per_second(amounts: Sequence[float], seconds: float) -> list[float]:
     """Rates from amounts in which packets and bytes alternate."""
-    scales = (1 / seconds, 8 / seconds)
-    return [round(amount * scales[index & 1], 2) for index, amount in enumerate(amounts)]
+    scales = cycle((1 / seconds, 8 / seconds))
+    return [amount and round(amount * scale, 2) for amount, scale in zip(amounts, scales, strict=False)]
 
 
 def column_sums(rows: Iterable[Sequence[float]]) -> list[float]:

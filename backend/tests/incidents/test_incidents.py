@@ -8,6 +8,7 @@ from traffic_support.attacks import VICTIM, SampledHost, sampled_incident, while
 from floodwall_policy.captures import Capture
 from floodwall_server.hosts.tables import Activation
 from floodwall_server.incidents.baselines import learn
+from floodwall_server.incidents.detection import detect
 from floodwall_server.incidents.tables import Baseline, Incident
 from floodwall_server.telemetry.tables import SECONDS
 
@@ -74,10 +75,13 @@ def test_an_attack_on_hosts_of_two_replicas_is_one_incident_from_start_to_end(se
         hosts, lambda: any(p["dropped_pps"] for p in api.get("/incidents/1/traffic").json()["items"])
     )
 
+    wait_for(lambda: incidents(api)[0]["state"] == "silent")
+    wind_back(server, Incident.last_attack_at, minutes=10)
+    server.transact(lambda session: detect(server.runtime, session))
+    assert incidents(api)[0]["state"] == "silent"
     for host in hosts:
         host.receives({})
-        host.beat()
-    wait_for(lambda: wind_back(server, Incident.last_attack_at, minutes=5) or incidents(api)[0]["ended_at"])
+    while_reporting(hosts, lambda: incidents(api)[0]["state"] == "ended")
     assert api.post("/incidents/1/notes", json={"text": "<b>Told the provider</b>"}).status_code == 201
 
     server.transact(lambda session: session.execute(delete(SECONDS)))

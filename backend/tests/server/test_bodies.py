@@ -27,6 +27,7 @@ def test_a_body_that_cannot_be_read_says_why(api):
         ("[" * 17 + "]" * 17, JSON, "at most 16 deep"),
         ("[" * 1_000_000, JSON, "at most 16 deep"),
         ("[" * 1_000_000, {}, "16 deep"),
+        (json.dumps(dict.fromkeys(range(1001))), JSON, "at most 1,000 keys"),
         (multiplying, {}, "1,000,000 values"),
         ('{"name": "a", "name": "b"}', JSON, "'name' is given twice"),
         ('{"description": "\\u0000"}', JSON, "NUL"),

@@ -29,7 +29,7 @@ def test_a_report_gives_rates_by_verdict_layer_and_rule():
     rates = named(advance.live_rates)
     assert (rates["received_pps"], rates["passed_pps"], rates["dropped_pps"]) == (200, 50, 150)
     assert (rates["dropped_xdp_pps"], rates["dropped_raw_pps"], rates["dropped_bps"]) == (150, 0, 120_000)
-    assert advance.rules_moved == {"edge/ntp/eth0": [300, 30_000, 300, 30_000, 0, 0, 0, 0]}
+    assert advance.rules_moved == {"edge/ntp/eth0": ("xdp", [300, 30_000, 300, 30_000, 0, 0, 0, 0])}
 
 
 def test_a_repeated_report_counts_nothing():
