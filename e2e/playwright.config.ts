@@ -22,6 +22,10 @@ export default defineConfig({
     timezoneId: "UTC",
     contextOptions: { reducedMotion: "reduce" },
     screenshot: "only-on-failure",
-    launchOptions: { executablePath: execSync("command -v chromium", { encoding: "utf8" }).trim() },
+    // Without a GPU, emulating one costs several times the CPU.
+    launchOptions: {
+      args: ["--disable-gpu"],
+      executablePath: execSync("command -v chromium", { encoding: "utf8" }).trim(),
+    },
   },
 });

@@ -8,8 +8,15 @@ const FLOOD = { name: "flood", kind: "udp", dst_port: 9000, rate: 1000, duration
 const CLIENTS = { name: "web", kind: "clients", rate: 5, duration: "4m" };
 const SOME_DROPPED = /[1-9][\d.]* k?pps dropped/;
 
-test("a rule saved in the browser stops a flood on every host", { tag: "@kernel" }, async ({ page, stack }) => {
-  const least = async (stream: string, count: "sent" | "reached" | "served", since?: Awaited<ReturnType<typeof stack.lab>>) => {
+test("a rule saved in the browser stops a flood on every host", { tag: "@kernel" }, async ({
+  page,
+  stack,
+}) => {
+  const least = async (
+    stream: string,
+    count: "sent" | "reached" | "served",
+    since?: Awaited<ReturnType<typeof stack.lab>>,
+  ) => {
     const now = await stack.lab("counts");
     return Math.min(...HOSTS.map((host) => now[host][stream][count] - (since?.[host][stream][count] ?? 0)));
   };
@@ -17,15 +24,20 @@ test("a rule saved in the browser stops a flood on every host", { tag: "@kernel"
   await expect.poll(() => least("flood", "reached")).toBeGreaterThan(100);
 
   await page.goto("/policies");
-  await submitDialog(page, "New policy", { Name: "Edge", Hosts: "role=web" }, "Start the draft");
+  await submitDialog(page, "New policy", { Name: "Flood Guard", Hosts: "role=web" }, "Start the draft");
   await putInDraft(page, "Add rule", { Name: "flood", Protocol: "UDP", "Destination ports": "9000" });
   await expect(row(page, "flood")).toContainText("Drop UDP to port 9000");
 
   const dialog = await review(page);
   await expect(dialog.getByRole("heading", { name: "Reaches 3 hosts" })).toBeVisible();
-  for (const host of HOSTS) await expect(dialog.getByRole("group", { name: `${host} on eth0` })).toContainText(LAYERS[host]);
-  await expect(dialog.getByRole("group", { name: "web-tc on eth0" })).toContainText("already has an XDP program");
-  await expect(dialog.getByRole("region", { name: "Effect on recent traffic" })).toContainText(/[1-9][\d.]*%/);
+  for (const host of HOSTS)
+    await expect(dialog.getByRole("group", { name: `${host} on eth0` })).toContainText(LAYERS[host]);
+  await expect(dialog.getByRole("group", { name: "web-tc on eth0" })).toContainText(
+    "already has an XDP program",
+  );
+  await expect(dialog.getByRole("region", { name: "Effect on recent traffic" })).toContainText(
+    /[1-9][\d.]*%/,
+  );
   await expectGoodLooks(page, "review");
 
   const progress = await saveReviewed(page, { Message: "Stop the flood" });

@@ -1,12 +1,18 @@
 import { expect, type Locator, type Page } from "@playwright/test";
 
-export const button = (within: Page | Locator, name: string | RegExp) => within.getByRole("button", { name, exact: true });
+export const button = (within: Page | Locator, name: string | RegExp) =>
+  within.getByRole("button", { name, exact: true });
 export const field = (within: Page | Locator, label: string) => within.getByLabel(label, { exact: true });
-export const row = (within: Page | Locator, text: string) => within.getByRole("row").filter({ hasText: text });
+export const row = (within: Page | Locator, text: string) =>
+  within.getByRole("row").filter({ hasText: text });
 export const tab = (page: Page, name: string) => page.getByRole("tab", { name, exact: true });
 export const ruleNames = (page: Page) => page.locator("[data-name]");
 
-export const dropUdp = (name: string, port: number) => ({ name, match: { protocol: "udp", dst_port: port }, action: "drop" });
+export const dropUdp = (name: string, port: number) => ({
+  name,
+  match: { protocol: "udp", dst_port: port },
+  action: "drop",
+});
 
 /** Types into the fields with these labels, and chooses among the options of those that are selects. */
 export async function fill(within: Locator, values: Record<string, string>) {
@@ -18,7 +24,12 @@ export async function fill(within: Locator, values: Record<string, string>) {
 }
 
 /** Opens a dialog with one button, fills it in, and presses another. */
-export async function submitDialog(page: Page, opener: string, values: Record<string, string>, submit: string) {
+export async function submitDialog(
+  page: Page,
+  opener: string,
+  values: Record<string, string>,
+  submit: string,
+) {
   await button(page, opener).click();
   const dialog = page.getByRole("dialog");
   await fill(dialog, values);

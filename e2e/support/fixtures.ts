@@ -41,7 +41,10 @@ export const browserTest = base.extend<Pick<TestFixtures, "expectedErrors">>({
 });
 
 /** A test whose page is signed in to the stack as an admin. */
-export const test = browserTest.extend<Omit<TestFixtures, "expectedErrors">, { sharedStack: () => Promise<Stack> }>({
+export const test = browserTest.extend<
+  Omit<TestFixtures, "expectedErrors">,
+  { sharedStack: () => Promise<Stack> }
+>({
   sharedStack: [
     async ({}, use) => {
       let started: Promise<Stack> | undefined;

@@ -9,11 +9,24 @@ const LOOKS = [
   { name: "light", colorScheme: "light", viewport: DESK },
 ] as const;
 
+/** Colours in mid-transition have no meaningful contrast. */
+const isAtRest = () => !document.getAnimations().some((animation) => animation instanceof CSSTransition);
+
 /** Whatever is wider than the screen, or than the dialog that holds it. */
 function sidewaysScrollers(): string[] {
   return [document.documentElement, ...document.querySelectorAll("[role=dialog]")]
     .filter((element) => element.scrollWidth > element.clientWidth + 1)
     .map((element) => `${element.tagName} is ${element.scrollWidth} wide`);
+}
+
+async function faultsOf(page: Page, look: (typeof LOOKS)[number]): Promise<string[]> {
+  await page.waitForFunction(isAtRest);
+  const axe = new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ["violations"] });
+  if ("rules" in look) axe.withRules([...look.rules]);
+  const findings = (await axe.analyze()).violations
+    .filter(({ impact }) => impact === "serious" || impact === "critical")
+    .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
+  return [...findings, ...(await page.evaluate(sidewaysScrollers))];
 }
 
 /**
@@ -26,15 +39,10 @@ export async function expectGoodLooks(page: Page, title: string) {
     await page.emulateMedia({ colorScheme: look.colorScheme });
     await page.setViewportSize(look.viewport);
     await expect(page.locator("html")).toHaveAttribute("data-mantine-color-scheme", look.colorScheme);
-    const axe = new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ["violations"] });
-    if ("rules" in look) axe.withRules([...look.rules]);
-    // A live page may be caught in mid-change, such as a fading tooltip. A real fault stays.
-    await expect(async () => {
-      const findings = (await axe.analyze()).violations
-        .filter(({ impact }) => impact === "serious" || impact === "critical")
-        .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
-      expect([...findings, ...(await page.evaluate(sidewaysScrollers))], `${title}, ${look.name}`).toEqual([]);
-    }).toPass({ timeout: 30_000 });
+    // A live page may be caught in mid-change, such as a fading tooltip. A real fault is there twice.
+    let faults = await faultsOf(page, look);
+    if (faults.length) faults = await faultsOf(page, look);
+    expect.soft(faults, `${title}, ${look.name}`).toEqual([]);
     const folder = process.env.LOOKS_FOLDER;
     const fullPage = !(await page.getByRole("dialog").count());
     if (folder) await page.screenshot({ path: `${folder}/${title}-${look.name}.png`, fullPage });

@@ -6,7 +6,8 @@ import { fileURLToPath } from "node:url";
 export const AS_ROOT = process.getuid?.() === 0;
 export const HOSTS = ["web-xdp", "web-tc", "web-nft"] as const;
 
-export const commandPath = (name: string) => fileURLToPath(new URL(`../../.venv/bin/${name}`, import.meta.url));
+export const commandPath = (name: string) =>
+  fileURLToPath(new URL(`../../.venv/bin/${name}`, import.meta.url));
 
 interface Greeting {
   url: string;
@@ -50,7 +51,12 @@ export class Stack {
     const reply = await fetch(`${this.server.url}/api/v1${path}`, {
       method,
       // The server may close a kept connection just as it is used again.
-      headers: { Authorization: `Bearer ${this.server.token}`, "Content-Type": "application/json", "If-Match": "*", Connection: "close" },
+      headers: {
+        Authorization: `Bearer ${this.server.token}`,
+        "Content-Type": "application/json",
+        "If-Match": "*",
+        Connection: "close",
+      },
       body: JSON.stringify(body),
     });
     const text = await reply.text();
@@ -60,7 +66,13 @@ export class Stack {
 
   /** Saves a policy, by default for the lab's hosts, and waits for their answers. */
   async savePolicy(name: string, rules: object[], settings: object = {}) {
-    await this.call("PUT", `/policies/${name}`, { version: 1, name, hosts: { role: "web" }, rules, ...settings });
+    await this.call("PUT", `/policies/${name}`, {
+      version: 1,
+      name,
+      hosts: { role: "web" },
+      rules,
+      ...settings,
+    });
     await this.call("GET", `/policies/${name}/status?wait=60&rules=false`);
   }
 
@@ -72,7 +84,8 @@ export class Stack {
   async clear() {
     await this.lab("stop");
     for (const collection of ["/policies", "/lists"]) {
-      for (const { name } of (await this.call("GET", collection)).items) await this.call("DELETE", `${collection}/${name}`);
+      for (const { name } of (await this.call("GET", collection)).items)
+        await this.call("DELETE", `${collection}/${name}`);
     }
   }
 

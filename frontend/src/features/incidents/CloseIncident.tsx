@@ -24,7 +24,7 @@ export function CloseIncident({ id }: { id: number }) {
       consequence={consequence}
       action={() => unwrap(api.POST("/api/v1/incidents/{id}/close", { ...byId(id), body: { normal } }))}
     >
-      End
+      End incident
     </ConfirmButton>
   );
 }

@@ -19,7 +19,7 @@ const MEASURES = [
 export function Health({ live }: { live: LiveEvent | undefined }) {
   return (
     <Panel title={(live?.hosts_reporting ?? 0) > 1 ? "Health, at its worst" : "Health"}>
-      <Stack gap={6}>
+      <Stack gap={8}>
         {MEASURES.map(({ name, label, format, worrying }) => {
           const worst = live?.health[name];
           const worry = worst !== undefined && worst.value >= worrying;

@@ -21,7 +21,7 @@ const BREAKDOWNS = [
 ];
 
 /** All that changes each second. The controls above it are not drawn again. */
-function LivePanels({ view, change }: { view: View; change: ChangeView }) {
+function LivePanels({ view, change, children }: { view: View; change: ChangeView; children: ReactNode }) {
   const { scope, unit, by } = view;
   const live = useLive(scope);
   const traffic = useTraffic(view, live);
@@ -37,6 +37,7 @@ function LivePanels({ view, change }: { view: View; change: ChangeView }) {
   return (
     <>
       <Situation live={live} />
+      {children}
       <Totals live={live} unit={unit} />
       <Panel
         title="Traffic"
@@ -65,13 +66,14 @@ function LivePanels({ view, change }: { view: View; change: ChangeView }) {
   );
 }
 
-/** `children` stand between the title and the traffic. */
+/** `children` stand below the situation, which nothing may push out of sight. */
 export function OverviewPage({ children }: { children?: ReactNode }) {
   const [view, change] = useView();
   return (
     <Page title="Overview" actions={<Controls view={view} change={change} />}>
-      {children}
-      <LivePanels view={view} change={change} />
+      <LivePanels view={view} change={change}>
+        {children}
+      </LivePanels>
     </Page>
   );
 }

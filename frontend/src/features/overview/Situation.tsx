@@ -77,6 +77,11 @@ function IncidentCard({ incident, live }: { incident: Incident; live: LiveEvent 
       headline: `Attack is being stopped: ${title}`,
       text: `${formatPercent(stopped)} of it is stopped.`,
     },
+    silent: {
+      icon: IconPlugConnectedX,
+      headline: `Hosts fell silent under attack: ${title}`,
+      text: "Their links may be full. They keep their rules, but nothing more is known.",
+    },
     calm: {
       icon: IconPlayerPause,
       headline: `Attack has paused: ${title}`,
@@ -97,7 +102,7 @@ function IncidentCard({ incident, live }: { incident: Incident; live: LiveEvent 
   return (
     <Card color={INCIDENT_STATES[state].color} icon={look.icon} headline={look.headline} action={action}>
       {look.text}
-      {state !== "calm" && otherTraffic(incident, live)}
+      {(urgent || state === "mitigated") && otherTraffic(incident, live)}
       {incident.upstream_advice && " A link is full: only your provider can help with that."}
     </Card>
   );

@@ -50,7 +50,7 @@ export function TopTraffic({
         target={{ hosts: selectorOf(scope) }}
       />
       <TopGrid tops={shown?.tops} unit={unit} where={where} onChange={onChange}>
-        <TopList title="Kind" values={kinds} unit={unit} />
+        <TopList title="Kind" values={kinds} whole={kinds} unit={unit} />
       </TopGrid>
     </Panel>
   );

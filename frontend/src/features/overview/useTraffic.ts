@@ -12,6 +12,15 @@ const GAP_SECONDS = 4;
 
 const iso = (seconds: number) => new Date(seconds * 1000).toISOString();
 
+function gapBefore(point: Point): Point {
+  const rates = Object.keys(point).filter((name) => /_[pb]ps$/.test(name));
+  return {
+    ...point,
+    ...Object.fromEntries(rates.map((name) => [name, null])),
+    time: iso(secondsOf(point.time) - 1),
+  };
+}
+
 /** The stored points, then the live ones that are newer, with a gap wherever the stream was down. */
 export function joined(stored: Point[], tail: Point[], stepSeconds: number): Point[] {
   const points = [...stored];
@@ -19,15 +28,11 @@ export function joined(stored: Point[], tail: Point[], stepSeconds: number): Poi
     const last = points.at(-1);
     const since = last ? secondsOf(point.time) - secondsOf(last.time) : 1;
     if (since < 0.5) continue;
-    if (since > GAP_SECONDS + stepSeconds)
-      points.push({ time: iso(secondsOf(point.time) - 1), ...unknownRates(point) });
+    if (since > GAP_SECONDS + stepSeconds) points.push(gapBefore(point));
     points.push(point);
   }
   return points;
 }
-
-const unknownRates = ({ time: _time, ...rates }: Point) =>
-  Object.fromEntries(Object.keys(rates).map((name) => [name, null])) as Omit<Point, "time">;
 
 /** The chart's points. History is fetched again now and then, since hosts' buffered reports fill its gaps. */
 export function useTraffic({ scope, range, zoom }: View, live: LiveEvent | undefined) {

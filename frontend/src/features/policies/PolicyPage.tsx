@@ -1,12 +1,13 @@
 import { Button } from "@mantine/core";
 import { useDisclosure } from "@mantine/hooks";
 import { IconShieldOff } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
 import { getRouteApi } from "@tanstack/react-router";
 import { Empty } from "@/shared/components/Empty";
 import { Loaded } from "@/shared/components/Loaded";
 import { Page } from "@/shared/components/Page";
 import { Panel } from "@/shared/components/Panel";
-import { type Summary, useSavedPolicy } from "./api";
+import { policyQuery, type Summary } from "./api";
 import type { Saved } from "./draft/storage";
 import { useDraft } from "./draft/useDraft";
 import { Editor } from "./Editor";
@@ -41,7 +42,7 @@ function Drafted({ name, summary, saved }: { name: string; summary?: Summary; sa
 }
 
 function Named({ name }: { name: string }) {
-  return <Loaded query={useSavedPolicy(name)}>{(found) => <Drafted name={name} {...found} />}</Loaded>;
+  return <Loaded query={useQuery(policyQuery(name))}>{(found) => <Drafted name={name} {...found} />}</Loaded>;
 }
 
 export function PolicyPage() {

@@ -3,6 +3,7 @@ import { useMutation } from "@tanstack/react-query";
 import { ApiError } from "@/shared/api/client";
 import { Form } from "@/shared/components/Form";
 import { useFields } from "@/shared/components/useFields";
+import { useFocusBack } from "@/shared/components/useFocusBack";
 import type { Policy } from "@/shared/policy/document";
 import { formatLabels, readLabels } from "@/shared/policy/labels";
 import { readAmount, readName } from "@/shared/policy/pasted";
@@ -40,6 +41,7 @@ interface Props {
 
 /** A policy's name, and where it applies. */
 export function ScopeDialog({ policy, taken = [], onDone, onClose }: Props) {
+  useFocusBack();
   const read = useMutation({
     meta: { readOnly: true },
     mutationFn: (values: Values) => readScope(values, taken),

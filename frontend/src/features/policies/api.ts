@@ -1,6 +1,6 @@
-import { keepPreviousData, queryOptions, skipToken, useQuery } from "@tanstack/react-query";
+import { queryOptions } from "@tanstack/react-query";
 import { api, type Schemas, unwrap, unwrapReply } from "@/shared/api/client";
-import { named, POLL_MS, policiesQuery } from "@/shared/api/queries";
+import { listPolicies, named, POLL_MS } from "@/shared/api/queries";
 import type { Policy } from "@/shared/policy/document";
 import type { Saved } from "./draft/storage";
 
@@ -31,19 +31,17 @@ async function getPolicy(name: string): Promise<Saved> {
 }
 
 /** The policy as it is saved, if it is. Its document is fetched again only when its ETag changes. */
-export function useSavedPolicy(name: string) {
-  const policies = useQuery(policiesQuery);
-  const summary = policies.data?.find((policy) => policy.name === name);
-  const document = useQuery({
-    queryKey: ["policy", name, summary?.etag],
-    queryFn: summary ? () => getPolicy(name) : skipToken,
-    placeholderData: keepPreviousData,
-    staleTime: "static",
+export const policyQuery = (name: string) =>
+  queryOptions({
+    queryKey: ["policy", name],
+    async queryFn({ client, queryKey }): Promise<{ summary?: Summary; saved?: Saved }> {
+      const summary = (await listPolicies()).find((policy) => policy.name === name);
+      const known = client.getQueryData<{ saved?: Saved }>(queryKey)?.saved;
+      return { summary, saved: summary && (known?.etag === summary.etag ? known : await getPolicy(name)) };
+    },
+    refetchInterval: POLL_MS,
     gcTime: 0,
   });
-  const known = summary ? document.data : policies.data;
-  return { ...(summary ? document : policies), data: known && { summary, saved: summary && document.data } };
-}
 
 export const statusQuery = (name: string) =>
   queryOptions({

@@ -5,9 +5,12 @@ import { allPages, api, unwrap } from "./client";
 
 export const POLL_MS = 2000;
 
+export const listPolicies = () =>
+  allPages((cursor) => api.GET("/api/v1/policies", { params: { query: { cursor } } }));
+
 export const policiesQuery = queryOptions({
   queryKey: ["policies"],
-  queryFn: () => allPages((cursor) => api.GET("/api/v1/policies", { params: { query: { cursor } } })),
+  queryFn: listPolicies,
   refetchInterval: POLL_MS,
 });
 

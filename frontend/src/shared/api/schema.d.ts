@@ -2445,10 +2445,10 @@ export interface components {
             title: string;
             /**
              * State
-             * @description `attack` while it gets through, `mitigated` while 90% of it is stopped, `calm` when it has paused, and `ended`.
+             * @description `attack` while it gets through, `mitigated` while 90% of it is stopped, `silent` when attacked hosts stopped reporting, `calm` when it has paused, and `ended`.
              * @enum {string}
              */
-            state: "attack" | "mitigated" | "calm" | "ended";
+            state: "attack" | "mitigated" | "silent" | "calm" | "ended";
             /**
              * Started At
              * Format: date-time
@@ -2532,10 +2532,10 @@ export interface components {
             title: string;
             /**
              * State
-             * @description `attack` while it gets through, `mitigated` while 90% of it is stopped, `calm` when it has paused, and `ended`.
+             * @description `attack` while it gets through, `mitigated` while 90% of it is stopped, `silent` when attacked hosts stopped reporting, `calm` when it has paused, and `ended`.
              * @enum {string}
              */
-            state: "attack" | "mitigated" | "calm" | "ended";
+            state: "attack" | "mitigated" | "silent" | "calm" | "ended";
             /**
              * Started At
              * Format: date-time
@@ -4584,11 +4584,13 @@ export interface operations {
             /** @description Successful Response */
             200: {
                 headers: {
+                    ETag?: string;
+                    "Floodwall-Revision"?: number;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Policy"];
-                    "application/yaml": string;
+                    "application/yaml": components["schemas"]["Policy"];
                 };
             };
             /** @description The credential is missing, wrong, expired or revoked. */

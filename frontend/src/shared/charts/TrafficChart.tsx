@@ -3,6 +3,7 @@ import { Box, Group, Text, UnstyledButton, useComputedColorScheme } from "@manti
 import { useElementSize } from "@mantine/hooks";
 import { useEffect, useMemo, useRef, useState } from "react";
 import uPlot from "uplot";
+import { plural } from "@/shared/format/numbers";
 import { formatDuration, formatTime } from "@/shared/format/time";
 import { formatRate, type Unit } from "@/shared/live/units";
 import { meaningColor } from "@/shared/theme/colors";
@@ -109,6 +110,7 @@ export function TrafficChart({
           );
         })}
         <Text size="xs" c="dimmed" ml="auto" className="figure">
+          {shown && shown.hosts_stale > 0 && `${plural(shown.hosts_stale, "host")} silent · `}
           {stepSeconds > 1 && `Peak of each ${formatDuration(stepSeconds)} · `}
           {formatTime(shown?.time ?? span[1] * 1000)}
         </Text>

@@ -77,7 +77,7 @@ export function plotOptions(
   const grid = { stroke: "#8591a426", width: 1 };
   return {
     legend: { show: false },
-    padding: [18, 8, 0, 0],
+    padding: [18, 24, 0, 0],
     cursor: { y: false, drag: { x: true, y: false, setScale: false } },
     scales: {
       x: { range: () => moving.current.span },

@@ -9,6 +9,7 @@ type SeriesName = keyof Rates extends `${infer Name}_${Unit}` ? Name : never;
 
 export interface Point extends Rates {
   time: string;
+  hosts_stale: number;
   peak?: Rates | null;
 }
 

@@ -2,6 +2,7 @@ import { Alert, Button, Center, Group, Loader, Text } from "@mantine/core";
 import { IconAlertCircle } from "@tabler/icons-react";
 import type { UseQueryResult } from "@tanstack/react-query";
 import type { ReactNode } from "react";
+import { hasStatus } from "@/shared/api/client";
 
 /** Why something failed. It shows nothing when there is no error. */
 export function Failure({ error, retry }: { error: Error | null; retry?: () => void }) {
@@ -34,9 +35,9 @@ interface Props<Data> {
   children: (data: Data) => ReactNode;
 }
 
-/** A query's data. When a later poll fails the data stays, and the app's banner says that it is old. */
+/** A query's data. While the server is away the data stays, and the app's banner says that it is old. */
 export function Loaded<Data>({ query, height, children }: Props<Data>) {
-  if (query.data !== undefined) return children(query.data);
+  if (query.data !== undefined && !hasStatus(query.error, 404)) return children(query.data);
   if (query.error) return <Failure error={query.error} retry={() => query.refetch()} />;
   return <Loading height={height} />;
 }

@@ -22,18 +22,23 @@ export const DIMENSIONS = {
 interface ListProps {
   title: string;
   values: TopValue[] | undefined;
+  /** Each bar is a share of the sum of these, so that a flood from scattered sources shows as scattered. */
+  whole: TopValue[] | undefined;
   unit: Unit;
   rows?: number;
   onPick?: (value: string) => void;
   picked?: string;
 }
 
-export function TopList({ title, values = [], unit, rows = 8, onPick, picked }: ListProps) {
+export function TopList({ title, values = [], whole = [], unit, rows = 8, onPick, picked }: ListProps) {
   // Rows change places each second, so they stand still for whoever is aiming at one.
   const [held, setHeld] = useState<TopValue[]>();
   const total = (entry: TopValue) => entry[`passed_${unit}`] + entry[`stopped_${unit}`];
   const shown = (held ?? values).toSorted((a, b) => total(b) - total(a)).slice(0, rows);
-  const most = Math.max(...shown.map(total), 1);
+  const most = Math.max(
+    ...shown.map(total),
+    whole.reduce((sum, entry) => sum + total(entry), 1),
+  );
   const hold = () => setHeld((current) => current ?? (onPick && values.length ? values : undefined));
   const release = () => setHeld(undefined);
 
@@ -125,6 +130,7 @@ export function TopGrid({ tops, where, onChange, children, ...look }: GridProps)
             key={dimension}
             title={title}
             values={tops?.[dimension]}
+            whole={tops?.protocol}
             picked={picked}
             onPick={pick}
             {...look}

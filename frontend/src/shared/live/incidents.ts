@@ -6,6 +6,7 @@ export type Incident = Schemas["IncidentSummary"];
 
 export const INCIDENT_STATES: Record<Incident["state"], { words: string; color: Meaning }> = {
   attack: { words: "Getting through", color: "fault" },
+  silent: { words: "Hosts silent", color: "warning" },
   mitigated: { words: "Being stopped", color: "brand" },
   calm: { words: "Paused", color: "warning" },
   ended: { words: "Ended", color: "stale" },

@@ -9,8 +9,8 @@ test.each<[Omit<Rule, "name">, string]>([
     "Drop UDP from port 123 with length 400-65535",
   ],
   [
-    { action: "pass", match: { family: "ipv6", dst_port: [1, 2, 3, 4, 5, 6] } },
-    "Pass IPv6 TCP or UDP to port 1, 2, 3, 4 or 2 more",
+    { action: "pass", match: { family: "ipv6", dst_port: [1, 2, 3, 4, 5, 6, 7, 8] } },
+    "Pass IPv6 TCP or UDP to port 1, 2, 3, 4, 5, 6 or 2 more",
   ],
   [
     {
@@ -18,7 +18,7 @@ test.each<[Omit<Rule, "name">, string]>([
       match: { src: "@bad" },
       rate: { pps: 1234, burst: 400, per: ["source", "dst_port"] },
     },
-    "Limit packets from @bad to 1,234 pps per source and destination port in bursts of 400",
+    "Limit packets from @bad: at most 1,234 pps per source and destination port in bursts of 400",
   ],
   [
     {

@@ -9,7 +9,7 @@ import {
   type Rule,
 } from "./document";
 
-const VALUES_SHOWN = 4;
+const VALUES_SHOWN = 6;
 const PROTOCOL_SPELLINGS: Record<string, string> = {
   1: "ICMP",
   6: "TCP",
@@ -104,7 +104,7 @@ function describeRate({ pps, bps, burst, per, prefix }: Rate): string {
     ([family, bits]) => `${family.replace("ip", "IP")} /${bits}`,
   );
   return join([
-    `to ${bps === undefined ? packetRate(pps) : formatBps(bps)}`,
+    `at most ${bps === undefined ? packetRate(pps) : formatBps(bps)}`,
     keys.length > 0 && `per ${keys.join(" and ")}`,
     widths.length > 0 && `(${widths.join(", ")})`,
     burst !== undefined && `in bursts of ${formatCount(burst)}`,
@@ -116,10 +116,10 @@ export function describeRule(rule: Rule): string {
   const main = join([
     (rule.action === "syn_cookie" || rule.action === "notrack") && "for",
     describeMatch(rule.match),
-    rule.rate && describeRate(rule.rate),
-    rule.cookie?.above_pps !== undefined && `above ${packetRate(rule.cookie.above_pps)}`,
   ]);
-  return rule.except ? `${main}, except ${describeMatch(rule.except)}` : main;
+  const above = rule.cookie?.above_pps;
+  const rate = rule.rate ? describeRate(rule.rate) : above !== undefined && `only above ${packetRate(above)}`;
+  return join([rule.except ? `${main}, except ${describeMatch(rule.except)}` : main, rate], ": ");
 }
 
 export const ruleSentence = (rule: Rule) => `${ACTION_WORDS[rule.action]} ${describeRule(rule)}`;

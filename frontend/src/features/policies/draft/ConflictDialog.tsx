@@ -1,6 +1,7 @@
 import { Button, Group, Modal, Radio, Stack, Text } from "@mantine/core";
 import { useSet } from "@mantine/hooks";
 import { Panel } from "@/shared/components/Panel";
+import { useFocusBack } from "@/shared/components/useFocusBack";
 import type { Policy } from "@/shared/policy/document";
 import { ruleSentence } from "@/shared/policy/sentence";
 import { ChangeList } from "../review/ChangeList";
@@ -24,6 +25,7 @@ interface Props {
 
 /** Shows what someone else saved meanwhile, and carries the draft over to it. */
 export function ConflictDialog({ draft, saved, onReapply, onClose }: Props) {
+  useFocusBack();
   const yielded = useSet<string>();
   const base = draft.base?.document;
   const { document, clashes } = reapply(base, draft.document, saved.document, yielded);

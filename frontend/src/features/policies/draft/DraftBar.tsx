@@ -1,5 +1,5 @@
 import { Button, Group, Paper, Text } from "@mantine/core";
-import { IconArrowBackUp } from "@tabler/icons-react";
+
 import { useMemo } from "react";
 import { ConfirmButton } from "@/shared/components/ConfirmButton";
 import { plural } from "@/shared/format/numbers";
@@ -29,7 +29,7 @@ export function DraftBar({
       withBorder
       shadow="md"
       radius="lg"
-      px="md"
+      px="sm"
       py="xs"
       pos="sticky"
       bottom={12}
@@ -37,7 +37,7 @@ export function DraftBar({
     >
       <Group gap="xs" justify="flex-end">
         <Text fw={560} mr="auto">
-          {source === undefined ? summary : "The YAML has edits that have not passed the check"}
+          {source === undefined ? summary : "The YAML has not passed its check"}
           <Text span c={editing.kept ? "dimmed" : "fault"} size="xs" display="block">
             {editing.kept
               ? "Kept in this browser. Hosts get nothing until you save."
@@ -49,7 +49,6 @@ export function DraftBar({
             <Button
               variant="subtle"
               px="xs"
-              leftSection={<IconArrowBackUp size={16} />}
               onClick={source === undefined ? editing.undo : () => editing.type(undefined)}
             >
               Undo

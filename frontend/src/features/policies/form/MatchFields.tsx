@@ -9,8 +9,10 @@ import {
   SimpleGrid,
   Stack,
   Textarea,
+  TextInput,
 } from "@mantine/core";
 import { IconPlus } from "@tabler/icons-react";
+import type { ChangeEvent } from "react";
 import { FlagTests, NO_PAYLOAD, PayloadTests } from "./HeaderTests";
 import { type MatchValues, TEXT_FIELDS, type TextField } from "./matchValues";
 
@@ -40,20 +42,23 @@ export function MatchFields({ values, onChange, errorAt }: Props) {
   const set = (field: Field) => (value: unknown) => onChange({ ...values, [field]: value });
   const unused = RARER.filter((field) => values[field] === undefined);
 
-  const textInput = (field: TextField) => (
-    <Textarea
-      label={TEXT_FIELDS[field].label}
-      placeholder={USUAL.includes(field) ? "Any" : undefined}
-      description={`Such as ${TEXT_FIELDS[field].example}`}
-      autosize
-      maxRows={6}
-      spellCheck={false}
-      autoCapitalize="none"
-      value={values[field] ?? ""}
-      onChange={(event) => set(field)(event.currentTarget.value)}
-      error={errorAt(field)}
-    />
-  );
+  function textInput(field: TextField) {
+    const input = {
+      label: TEXT_FIELDS[field].label,
+      placeholder: "Any",
+      description: `Such as ${TEXT_FIELDS[field].example}`,
+      spellCheck: false,
+      autoCapitalize: "none",
+      value: values[field] ?? "",
+      onChange: (event: ChangeEvent<{ value: string }>) => set(field)(event.currentTarget.value),
+      error: errorAt(field),
+    };
+    return field === "src" || field === "dst" ? (
+      <Textarea autosize maxRows={6} {...input} />
+    ) : (
+      <TextInput {...input} />
+    );
+  }
 
   function rarerInput(field: Field) {
     const shared = { label: FIELDS[field].label, error: errorAt(field) };

@@ -13,6 +13,7 @@ import {
 } from "@mantine/core";
 import { layerName } from "@/shared/components/badges";
 import { Failure } from "@/shared/components/Loaded";
+import { useFocusBack } from "@/shared/components/useFocusBack";
 import { formatTime } from "@/shared/format/time";
 import { ACTIONS, type Action, LAYERS, type Rule } from "@/shared/policy/document";
 import { RuleSentence } from "@/shared/policy/RuleSentence";
@@ -44,6 +45,7 @@ interface Props {
 }
 
 export function RuleForm({ title, initial, others, onApply, onClose }: Props) {
+  useFocusBack();
   const form = useRuleForm(initial, others, onApply);
   const { values, rule, set, bind, errorAt, errorOf, submit } = form;
   const expiry = Date.parse(rule.expires ?? "");

@@ -5,6 +5,7 @@ import type { ComponentProps } from "react";
 import { api, unwrap } from "@/shared/api/client";
 import { Loaded } from "@/shared/components/Loaded";
 import { Panel } from "@/shared/components/Panel";
+import { useFocusBack } from "@/shared/components/useFocusBack";
 import type { Policy } from "@/shared/policy/document";
 
 import { DraftPreview } from "@/shared/preview/DraftPreview";
@@ -18,6 +19,7 @@ type Props = Omit<ComponentProps<typeof SaveForm>, "risky"> & { before: Policy |
 
 /** All that saving the draft would do, and the button that does it. */
 export function ReviewDialog({ before, ...saving }: Props) {
+  useFocusBack();
   const { document } = saving;
   const review = useQuery({
     queryKey: ["review", document.name],

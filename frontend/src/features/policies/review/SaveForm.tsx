@@ -1,10 +1,10 @@
 import { Button, Group, NativeSelect, Stack, TextInput } from "@mantine/core";
 import { useMutation, useQueryClient } from "@tanstack/react-query";
 import { api, hasStatus, unwrap } from "@/shared/api/client";
-import { policiesQuery } from "@/shared/api/queries";
 import { Failure } from "@/shared/components/Loaded";
 import { useFields } from "@/shared/components/useFields";
 import type { Policy } from "@/shared/policy/document";
+import { policyQuery } from "../api";
 import classes from "./ReviewDialog.module.css";
 
 const UNDO_CHOICES = [
@@ -42,7 +42,7 @@ export function SaveForm({ document, etag, risky, onSaved, onOvertaken, onClose 
       ),
     async onSettled(saved, error) {
       if (!saved && !hasStatus(error, 412)) return;
-      await client.refetchQueries({ queryKey: policiesQuery.queryKey });
+      await client.refetchQueries({ queryKey: policyQuery(document.name).queryKey });
       if (saved) onSaved();
       else onOvertaken();
     },
@@ -66,23 +66,26 @@ export function SaveForm({ document, etag, risky, onSaved, onOvertaken, onClose 
         <TextInput
           label="Message"
           placeholder="Why, for the history"
-          flex="4 1 14rem"
+          flex="2 1 20rem"
           data-autofocus
           {...bind("message")}
         />
         <NativeSelect
           label="After saving"
-          flex="1 1 16rem"
+          flex="1 1 9rem"
+          maw="18rem"
           data={UNDO_CHOICES}
           {...bind("confirm_within")}
           value={undoAfter}
         />
-        <Button variant="default" onClick={onClose}>
-          Back
-        </Button>
-        <Button type="submit" loading={save.isPending} disabled={risky === undefined}>
-          Save
-        </Button>
+        <Group gap="xs">
+          <Button variant="default" onClick={onClose}>
+            Back
+          </Button>
+          <Button type="submit" loading={save.isPending} disabled={risky === undefined}>
+            Save
+          </Button>
+        </Group>
       </Group>
     </Stack>
   );

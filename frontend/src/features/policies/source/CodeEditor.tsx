@@ -25,6 +25,16 @@ const colors = HighlightStyle.define([
   { tag: [tags.comment, tags.punctuation], color: "var(--mantine-color-dimmed)" },
 ]);
 
+// Left to type over a selection, Chromium copies its colour into an inline style, which the page's policy refuses.
+const replaceWithoutStyles = EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, view) {
+    if (inputType !== "insertText" || !data || view.state.readOnly || view.state.selection.main.empty)
+      return false;
+    view.dispatch(view.state.replaceSelection(data), { userEvent: "input.type", scrollIntoView: true });
+    return true;
+  },
+});
+
 interface Props {
   label: string;
   text: string;
@@ -50,6 +60,7 @@ export function CodeEditor({ label, text, onChange, problems }: Props) {
         syntaxHighlighting(colors),
         look,
         EditorView.lineWrapping,
+        replaceWithoutStyles,
         EditorView.cspNonce.of(getNonce() ?? ""),
         EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
         EditorState.readOnly.of(readOnly),

@@ -47,12 +47,22 @@ export function SourceTab({ document, editing }: { document: Policy; editing: Ed
   const problems = current?.errors ?? NO_PROBLEMS;
   return (
     <Panel flush>
-      <Group justify="space-between" px="md" py={6} wrap="nowrap">
-        <Text size="xs" c="dimmed">
-          {editing.editable
-            ? "The same draft as the rule table. Comments are not kept: use description."
-            : "As saved."}
-        </Text>
+      <Group justify="space-between" px="md" py="xs" wrap="nowrap" align="flex-start">
+        <Box role="status" aria-label="Check" className="wrap" mih={30} pt={4}>
+          <Failure error={check.error} retry={check.refetch} />
+          {problems.slice(0, PROBLEMS_SHOWN).map(({ line, field, message }) => (
+            <Text key={field + message} c="fault">
+              {[line && `Line ${line}`, field, message].filter(Boolean).join(": ")}
+            </Text>
+          ))}
+          {editing.editable && !problems.length && !check.error && (
+            <Text c="dimmed">
+              {source === undefined
+                ? "No errors. Comments are not saved: give a description instead."
+                : "Checking…"}
+            </Text>
+          )}
+        </Box>
         <Copy text={text} what="the YAML" />
       </Group>
       <CodeEditor
@@ -61,17 +71,6 @@ export function SourceTab({ document, editing }: { document: Policy; editing: Ed
         problems={problems}
         onChange={editing.editable ? editing.type : undefined}
       />
-      <Box px="md" py="xs" mih={40} role="status" aria-label="Check" className="wrap">
-        <Failure error={check.error} retry={check.refetch} />
-        {problems.slice(0, PROBLEMS_SHOWN).map(({ line, field, message }) => (
-          <Text key={field + message} c="fault">
-            {[line && `Line ${line}`, field, message].filter(Boolean).join(": ")}
-          </Text>
-        ))}
-        {!problems.length && !check.error && (
-          <Text c="dimmed">{source === undefined ? "No errors." : "Checking…"}</Text>
-        )}
-      </Box>
     </Panel>
   );
 }

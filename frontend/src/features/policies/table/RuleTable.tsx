@@ -65,7 +65,7 @@ export function RuleTable({ rows, factsOf, actions, shown }: Props) {
           <th>Rule</th>
           <th>Layer</th>
           <th className={classes.rate}>Matching now</th>
-          <th>Expires</th>
+          <th className={classes.expiry}>Expires</th>
           <th className={classes.controls}>
             <VisuallyHidden>Controls</VisuallyHidden>
           </th>

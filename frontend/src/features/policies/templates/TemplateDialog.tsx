@@ -1,11 +1,13 @@
 import { Button, List, Modal, SimpleGrid } from "@mantine/core";
 import { Panel } from "@/shared/components/Panel";
+import { useFocusBack } from "@/shared/components/useFocusBack";
 import { plural } from "@/shared/format/numbers";
 import type { Rule } from "@/shared/policy/document";
 import { RuleSentence } from "@/shared/policy/RuleSentence";
 import { TEMPLATES } from "./templates";
 
 export function TemplateDialog({ onAdd, onClose }: { onAdd: (rules: Rule[]) => void; onClose: () => void }) {
+  useFocusBack();
   return (
     <Modal opened onClose={onClose} title="Add rules from a template" size="62rem">
       <SimpleGrid cols={{ base: 1, sm: 2 }} spacing="sm">

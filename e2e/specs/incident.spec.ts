@@ -1,0 +1,103 @@
+import { readFile } from "node:fs/promises";
+import { button, field, row } from "../support/editor";
+import { addUser, expect, signIn, test } from "../support/fixtures";
+import { expectGoodLooks } from "../support/looks";
+import { HOSTS, type Stack } from "../support/stack";
+
+// Incidents are never deleted, so this one gets an installation of its own.
+test.use({ ownHosts: HOSTS.length });
+
+const CLIENTS = { name: "web", kind: "clients", rate: 5, duration: "5m" };
+const ATTACK = [
+  { name: "ntp", kind: "reflection", service: "ntp", dst_port: 9000, rate: 1500, duration: "5m" },
+  { name: "syn", kind: "syn", dst_port: 80, rate: 1000, duration: "5m" },
+];
+
+/** What each host's streams have done since this call. */
+async function countFromNow(stack: Stack) {
+  const before = await stack.lab("counts");
+  return async (stream: string, count: "sent" | "reached" | "served" | "failed") => {
+    const now = await stack.lab("counts");
+    return HOSTS.map((host) => (now[host]?.[stream]?.[count] ?? 0) - (before[host]?.[stream]?.[count] ?? 0));
+  };
+}
+
+test("an attack of two vectors is stopped in two clicks, and the report shows it", {
+  tag: "@kernel",
+}, async ({ page, stack, context }) => {
+  const situation = page.getByRole("region", { name: "Situation" });
+  const panel = (name: string) => page.getByRole("region", { name, exact: true });
+
+  await test.step("ordinary traffic opens nothing", async () => {
+    await stack.call("PUT", "/settings/detection", { default: { pps: 600 } });
+    await stack.lab("start", { streams: [CLIENTS] });
+    await page.goto("/");
+    await expect(situation).toContainText("No attack detected");
+    const since = await countFromNow(stack);
+    await expect.poll(async () => Math.min(...(await since("web", "served")))).toBeGreaterThan(25);
+    expect((await stack.call("GET", "/incidents")).items).toEqual([]);
+  });
+
+  await test.step("the attack opens one incident, with rules for both vectors", async () => {
+    await stack.lab("start", { streams: ATTACK });
+    await expect(situation).toContainText(
+      /Under attack: (NTP reflection and SYN flood|SYN flood and NTP reflection) on 3 hosts/,
+    );
+    await expectGoodLooks(page, "overview-attack");
+    await page.getByRole("link", { name: "Stop it" }).click();
+    const suggested = panel("Suggested rules");
+    await expect(suggested).toContainText(/Drop UDP.* from .*123/);
+    await expect(suggested).toContainText(/Drops \d+% of the attack, and answers \d+% of it with cookies/);
+    await expect(suggested).toContainText("Drops none of normal traffic");
+    await expectGoodLooks(page, "incident-attack");
+  });
+
+  await test.step("the rules stop it, and real clients are served", async () => {
+    await button(page, "Enforce 2 rules").click();
+    for (const rule of ["ntp-reflection", "syn-flood"]) {
+      await expect(row(panel("Rules for this incident"), rule)).toContainText("3 enforced");
+    }
+    await expect(page.getByText("Being stopped", { exact: true })).toBeVisible();
+    const since = await countFromNow(stack);
+    await expect.poll(async () => Math.min(...(await since("web", "served")))).toBeGreaterThan(10);
+    expect(await since("ntp", "reached")).toEqual([0, 0, 0]);
+    expect(Math.min(...(await since("ntp", "sent")))).toBeGreaterThan(0);
+    const latest = async () => (await stack.call("GET", "/incidents/1/traffic")).items.at(-1);
+    await expect
+      .poll(async () => (({ passed_pps, received_pps }) => passed_pps / received_pps)(await latest()))
+      .toBeLessThan(0.1);
+  });
+
+  await test.step("the report keeps the story once the attack is over", async () => {
+    await field(page, "Note").fill("<img src=x onerror=alert(1)> Told the provider.");
+    await button(page, "Add note").click();
+    await expectGoodLooks(page, "incident-stopped");
+    await stack.lab("stop", { names: ["ntp", "syn"] });
+    await stack.call("PUT", "/settings/detection", { default: { pps: 600 }, close_after: "5s" });
+    await expect(page.getByText("Ended", { exact: true })).toBeVisible();
+
+    const downloading = page.waitForEvent("download");
+    await page.getByRole("link", { name: "Samples (pcapng)" }).click();
+    expect((await readFile(await (await downloading).path())).includes("during the attack")).toBe(true);
+
+    await page.emulateMedia({ media: "print" });
+    await expect(panel("Timeline")).toContainText(
+      /Detected.*Enforce ntp-reflection and syn-flood.*<img src=x.*Ended after 5s/,
+    );
+    for (const host of HOSTS) await expect(panel("Timeline")).toContainText(`${host}: applied after`);
+    await expect(panel("Vectors")).toContainText("Aimed at 198.18.");
+    await expect(page.getByRole("navigation")).toBeHidden();
+    if (process.env.LOOKS_FOLDER) await page.pdf({ path: `${process.env.LOOKS_FOLDER}/incident-report.pdf` });
+    await page.emulateMedia({ media: "screen" });
+  });
+
+  await test.step("a viewer reads it, and gets neither samples nor controls", async () => {
+    await signIn(context, stack, await addUser(stack, "viewer"));
+    await page.goto("/incidents");
+    await expect(page.getByRole("row")).toHaveCount(2);
+    await expectGoodLooks(page, "incidents");
+    await page.getByRole("link", { name: /on 3 hosts/ }).click();
+    await expect(panel("Timeline")).toContainText("Told the provider");
+    await expect(page.getByText(/pcapng|Add note|Remove|Suggested rules/)).toHaveCount(0);
+  });
+});

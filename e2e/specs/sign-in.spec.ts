@@ -1,0 +1,78 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { chmod, mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { button, field, fill } from "../support/editor";
+import { browserTest, expect, refusal } from "../support/fixtures";
+import { expectGoodLooks } from "../support/looks";
+import { commandPath } from "../support/stack";
+
+const test = browserTest.extend<{ setupLink: string }>({
+  setupLink: async ({}, use) => {
+    const folder = await mkdtemp(join(tmpdir(), "floodwall-"));
+    // As root, the database runs as another user, who must reach the folder.
+    await chmod(folder, 0o711);
+    const server = spawn(commandPath("floodwall"), [
+      "serve",
+      "--listen",
+      "127.0.0.1:0",
+      "--data-dir",
+      join(folder, "data"),
+    ]);
+    const ended = once(server, "exit");
+    let printed = "";
+    for (const stream of [server.stdout, server.stderr]) stream.on("data", (text) => (printed += text));
+    try {
+      const link = /http\S+\/setup#\S+(?=\s)/;
+      await expect.poll(() => printed, { timeout: 120_000 }).toMatch(link);
+      await use(link.exec(printed)?.[0] ?? "");
+    } finally {
+      server.kill();
+      await ended;
+      await rm(folder, { recursive: true });
+    }
+  },
+});
+
+test("the first password is set by the printed link, and then signs in", async ({
+  page,
+  setupLink,
+  expectedErrors,
+}) => {
+  const account = async (item: string) => {
+    await button(page, "Account").click();
+    await page.getByRole("menuitem", { name: item }).click();
+  };
+  await page.goto(new URL("/", setupLink).href);
+  await expect(page.getByRole("alert", { name: "No password is set yet" })).toBeVisible();
+  await expectGoodLooks(page, "sign-in");
+
+  expectedErrors.push(refusal(422), refusal(401));
+  await page.goto(setupLink);
+  await field(page, "New password").fill("short");
+  await button(page, "Set the password").click();
+  await expect(field(page, "New password")).toHaveAttribute("aria-invalid", "true");
+  await expectGoodLooks(page, "first-password");
+  await field(page, "New password").fill("the first password");
+  await button(page, "Set the password").click();
+  await expect(page.getByText("Protect your first host")).toBeVisible();
+  await expect(page).not.toHaveURL(/setup/);
+
+  await account("Change password");
+  await fill(page.getByRole("dialog"), {
+    "Current password": "the first password",
+    "New password": "the second password",
+  });
+  await button(page.getByRole("dialog"), "Change password").click();
+  await account("Sign out");
+  await expect(page.getByRole("heading", { name: "Sign in" })).toBeVisible();
+
+  await page.goto(new URL("/hosts", setupLink).href);
+  await fill(page.getByRole("main"), { Name: "admin", Password: "the first password" });
+  await button(page, "Sign in").click();
+  await expect(page.getByRole("alert")).toContainText("wrong");
+  await field(page, "Password").fill("the second password");
+  await page.keyboard.press("Enter");
+  await expect(page.getByText("No hosts yet")).toBeVisible();
+});
