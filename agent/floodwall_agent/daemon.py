@@ -129,8 +129,11 @@ class Daemon:
         self._jobs.put(carry_out)
         return outcome.result()
 
-    def admit(self, endpoints: list[Endpoint]) -> None:
-        self._call(partial(self._host.admit, endpoints))
+    def admit(self, url: str, endpoints: list[Endpoint]) -> None:
+        self._call(partial(self._host.admit, url, endpoints))
+
+    def admit_only(self, url: str) -> None:
+        self._call(partial(self._host.admit_only, url))
 
     def deliver(self, snapshot: Snapshot, bases: list[ListBase]) -> None:
         def receive() -> None:

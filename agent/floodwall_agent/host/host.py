@@ -145,10 +145,16 @@ class Host:
             )
             self.state.set_off(off)
 
-    def admit(self, url: str, endpoints: list[Endpoint], *, only: bool = False) -> None:
+    def admit(self, url: str, endpoints: list[Endpoint]) -> None:
         """Let a server's replies past every policy, from now on and after a reboot."""
-        others = [] if only else [found for found in self.local.server_endpoints.items() if found[0] != url]
-        admitted = dict(others[:_OTHER_SERVERS]) | {url: endpoints}
+        others = [found for found in self.local.server_endpoints.items() if found[0] != url]
+        self._set_endpoints(dict(others[:_OTHER_SERVERS]) | {url: endpoints})
+
+    def admit_only(self, url: str) -> None:
+        """The link has reached this server, so any other that `enroll` tried needs no way in."""
+        self._set_endpoints({key: found for key, found in self.local.server_endpoints.items() if key == url})
+
+    def _set_endpoints(self, admitted: dict[str, list[Endpoint]]) -> None:
         if admitted == self.local.server_endpoints:
             return
         self.local = self.local.model_copy(update={"server_endpoints": admitted})

@@ -31,7 +31,10 @@ class Dialer:
     """`admit` is told of new addresses before they are dialled, so that no policy drops their replies."""
 
     def __init__(
-        self, url: str, remembered: Sequence[Endpoint] = (), admit: Callable[[list[Endpoint]], object] = list
+        self,
+        url: str,
+        remembered: Sequence[Endpoint] = (),
+        admit: Callable[[str, list[Endpoint]], object] = lambda *_: None,
     ) -> None:
         self.url, self._admit = url, admit
         parts = urlsplit(url)
@@ -63,7 +66,7 @@ class Dialer:
         earlier = self._endpoints
         self._endpoints = list(dict.fromkeys(endpoints))[:_MOST_ENDPOINTS]
         if set(self._endpoints) != set(earlier):
-            self._admit([*self._endpoints, *earlier[:_MOST_ENDPOINTS]])
+            self._admit(self.url, [*self._endpoints, *earlier[:_MOST_ENDPOINTS]])
 
     def unreachable(self, cause: Exception) -> AgentError:
         if isinstance(cause, ssl.SSLCertVerificationError):

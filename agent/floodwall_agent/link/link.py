@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -40,14 +40,15 @@ _STEADY_SECONDS = 5
 class Listener(Protocol):
     """The agent, as the link's threads see it."""
 
-    def admit(self, endpoints: list[Endpoint]) -> None: ...
+    def admit(self, url: str, endpoints: list[Endpoint]) -> None: ...
+    def admit_only(self, url: str) -> None: ...
     def deliver(self, snapshot: Snapshot, bases: list[ListBase]) -> None: ...
     def spawn(self, work: Callable[[], None]) -> None: ...
 
 
 class Link:
     def __init__(
-        self, listener: Listener, folder: Path, lists: ListStore, remembered: Sequence[Endpoint]
+        self, listener: Listener, folder: Path, lists: ListStore, remembered: Mapping[str, Sequence[Endpoint]]
     ) -> None:
         self.outbox, self.reservoir = Outbox(), Reservoir()
         self.connected = False
@@ -109,8 +110,8 @@ class Link:
 
     def _dialer_for(self, url: str) -> Dialer:
         if self._dialer is None or self._dialer.url != url:
-            saved_for_it = self._dialer is None and self.identity and self.identity.server.url == url
-            self._dialer = Dialer(url, self._remembered if saved_for_it else (), self._listener.admit)
+            remembered = self._remembered.get(url, ()) if self._dialer is None else ()
+            self._dialer = Dialer(url, remembered, self._listener.admit)
         return self._dialer
 
     def _converse(self, identity: Identity) -> None:
@@ -143,6 +144,7 @@ class Link:
     def _exchange(self, connection: ClientConnection, identity: Identity) -> None:
         log.info("connected to %s as %s", identity.server.url, identity.name)
         self.connected, self.error = True, None
+        self._listener.admit_only(identity.server.url)
         self.outbox.rewind()
         ended = threading.Event()
         self._listener.spawn(lambda: self._receive(connection, ended))

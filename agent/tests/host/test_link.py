@@ -85,7 +85,7 @@ def test_a_name_that_no_longer_resolves_is_dialled_at_its_last_address(server, m
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     url = f"http://floodwall.test:{server.port}"
     with machine.inside():
-        Dialer(url, admit=admitted.extend).connect().close()
+        Dialer(url, admit=lambda _, found: admitted.extend(found)).connect().close()
         del resolves["floodwall.test"]
         with Dialer(url, admitted).connect() as connection:
             assert connection.getpeername() == (server.address, server.port)

@@ -11,7 +11,7 @@ from floodwall_policy.wire.snapshot import ListReference
 
 pytestmark = pytest.mark.kernel
 
-SERVER = ("198.19.5.5", 8443)
+URL, SERVER = "https://floodwall.test:8443", ("198.19.5.5", 8443)
 
 
 def from_server(machine, **fields):
@@ -38,7 +38,7 @@ def test_default_deny_outlasts_a_flush_of_the_neighbour_tables(agent, machine, l
 
 
 def test_the_way_to_the_server_is_narrow_and_remembered(agent, machine):
-    agent.start().host.admit([SERVER])
+    agent.start().host.admit(URL, [SERVER])
     agent.receive(snapshot(revision(1, DROP_ALL)))
     agent.reboot()
     riders = [
@@ -52,6 +52,16 @@ def test_the_way_to_the_server_is_narrow_and_remembered(agent, machine):
     assert machine.witness.passed(frames) == [True] + [False] * len(riders)
 
 
+def test_trying_another_server_keeps_the_way_to_the_first_until_the_link_reaches_one(agent, machine):
+    agent.start().apply(DROP_ALL)
+    agent.host.admit(URL, [SERVER])
+    agent.host.admit("https://other.test:8443", [("198.19.6.6", 8443)])
+    frames = [from_server(machine), from_server(machine, src="198.19.6.6")]
+    assert machine.witness.passed(frames) == [True, True]
+    agent.host.admit_only(URL)
+    assert machine.witness.passed(frames) == [True, False]
+
+
 def test_a_feed_that_covers_the_lan_spares_the_server_and_the_management_networks(agent, machine):
     feed = base("10.0.0.0/8", "198.18.0.0/15", "224.0.0.0/3", "fd00::/8")
     pushed = snapshot(
@@ -59,7 +69,7 @@ def test_a_feed_that_covers_the_lan_spares_the_server_and_the_management_network
         lists={"feed": ListReference(digest=feed.digest)},
         management_networks=["198.19.9.0/24", "fd00:9::/64"],
     )
-    agent.start().host.admit([SERVER])
+    agent.start().host.admit(URL, [SERVER])
     agent.receive(pushed, feed)
     assert machine.witness.passed([from_server(machine)]) == [True]
     assert machine.stopped_sources("198.19.9.1", "198.19.8.1", "fd00:9::1", "fd00:8::1") == [

@@ -68,7 +68,7 @@ def test_with_its_state_lost_the_agent_leaves_the_kernel_alone_until_a_policy_ar
     for path in files_in(agent.folder / "lists" if loss == "list" else agent.folder):
         path.unlink() if loss == "deleted" else path.write_bytes(b"garbage")
     for _ in ("one restart", "another"):
-        agent.start().host.admit([("198.18.0.2", 443)])
+        agent.start().host.admit("https://floodwall.test", [("198.18.0.2", 443)])
         agent.wait()
         agent.host.save_history()
         assert (machine.stopped(1, 2), machine.stopped_sources("198.19.7.7")) == ([1], ["198.19.7.7"])

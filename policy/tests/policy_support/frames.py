@@ -56,7 +56,9 @@ def frame(
         options += b"\0" * (-len(options) % 4)
         flags = tcp_flags if isinstance(tcp_flags, int) else sum(TCP_FLAGS[flag] for flag in tcp_flags)
         offset = (5 + len(options) // 4) << 4
-        header = struct.pack("!HHIIBBHHH", src_port, dst_port, ident, acknowledged, offset, flags, 64240, 0, 0)
+        header = struct.pack(
+            "!HHIIBBHHH", src_port, dst_port, ident, acknowledged, offset, flags, 64240, 0, 0
+        )
         body = _with_checksum(header + options + payload, 16, addresses, number)
     elif number == 17:
         header = struct.pack("!HHHH", src_port, dst_port, 8 + len(payload), 0)
