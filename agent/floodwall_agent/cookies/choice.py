@@ -142,7 +142,8 @@ class _Chooser:
     def _needs_proxy(self) -> str | None:
         for reach in self.reaches.values():
             for hit in reach.translations:
-                return f"{_name_ports(hit.ports)} is translated by {hit.rule.label}, which only synproxy can serve"
+                ports = _name_ports(hit.ports)
+                return f"{ports} is translated by {hit.rule.label}, which only synproxy can serve"
         return (
             "dst names hosts that this one routes to, which only synproxy can serve" if self.routed else None
         )
@@ -200,7 +201,7 @@ class _Chooser:
         listeners = f"the listener's cookie answers{when}, with MSS as its only option"
         if cause := self._no_own_cookie():
             return "listener_cookie", f"{cause}, so {listeners}"
-        own = f"own cookie, {'answered in XDP and completed' if layer == 'xdp' else 'answered and completed'} at tc"
+        own = f"own cookie, answered {'in XDP ' if layer == 'xdp' else ''}and completed at tc"
         if not (mptcp := self._among(self.survey.mptcp_ports)):
             return "own_cookie", own
         there = f"{_name_ports(mptcp)} has an MPTCP listener, so {listeners}"

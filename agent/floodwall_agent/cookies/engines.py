@@ -182,7 +182,8 @@ class Cookies:
         for rule, choices in case.choices.items():
             for layer in case.layers_for(rule):
                 if (now := choices[layer]) != before[rule][layer]:
-                    return f"{rule.key} on {case.interface.name}: {now.reason if isinstance(now, Choice) else now}"
+                    reason = now.reason if isinstance(now, Choice) else now
+                    return f"{rule.key} on {case.interface.name}: {reason}"
                 if layer == placed.get(rule):
                     break
         return None
@@ -197,7 +198,7 @@ class Cookies:
         }
 
     @_as_layer_errors()
-    def remove(self, _interfaces: Iterable[Interface] = ()) -> None:
+    def remove(self) -> None:
         """Take the engines off every interface, and put the sysctls back."""
         self._cases, self._prepared = {}, {}
         try:

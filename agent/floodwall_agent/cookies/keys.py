@@ -19,7 +19,7 @@ class Keys:
         return (time.monotonic_ns() + int(self.read().clock_offset)) >> PERIOD_SHIFT
 
     def rotate(self) -> None:
-        """Once in each period, replace the key that is two periods from use. The first call makes them all."""
+        """Once a period, replace the key that is two periods from use. The first call makes them all."""
         secret, period = self.read(), self.period()
         if not secret.clock_offset:
             secret.clock_offset = secrets.randbits(60) | 1

@@ -182,7 +182,7 @@ class _RuleChains:
             lines += [[{"mangle": {"key": header(IP[f], _TTL[f]), "value": ttl[f]}}] for f in self.families]
         lines.append([_HAS_SOCKET, ACCEPT])
         if self.choice.engine == "synproxy":
-            # Into synproxy's window of 0, a Linux client whose ACK was lost sends probes that prove no cookie.
+            # Into synproxy's window of 0, a client whose ACK was lost sends probes that prove no cookie.
             lines.append([{"mangle": {"key": header("tcp", "window"), "value": 1}}])
         by_cpu = [
             [match(meta("cpu"), cpu), count(name), ACCEPT]
@@ -214,8 +214,8 @@ class _RuleChains:
     def _proxy_acks(self) -> None:
         """Connections that are older than conntrack have invalid ACKs too, and those must go on.
 
-        `wildcard` is 0 for them, but also for a listener on one address. Such listeners are noted as their SYNs
-        come by, and there only the socket that the kernel has already found for the packet tells.
+        `wildcard` is 0 for them, but also for a listener on one address. Such listeners are noted as their
+        SYNs come by, and there only the socket that the kernel has already found for the packet tells.
         """
         proxy = self._chain("ack", self._proxy("acks"))
         connected = [

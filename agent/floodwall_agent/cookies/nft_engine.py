@@ -17,7 +17,7 @@ from .nft_counts import EPOCH, Tally, counters_of
 from .setup import CookieSetup
 
 TABLE_PREFIX = "floodwall_cookies_"
-# No packet enters this chain. The kernel translates proxied connections for as long as any synproxy rule exists.
+# No packet enters this chain. The kernel translates proxied connections only while a synproxy rule exists.
 _KEEPER = "keep-proxied-connections"
 _DRAIN_SECONDS = 30
 _CONNTRACK_DUMP = 1 << 8 | 1
@@ -102,7 +102,7 @@ class NftEngine:
         """Stop answering. An empty table stays for as long as a proxied connection depends on it."""
         self._assignments = []
         self._next_look = time.monotonic() + _DRAIN_SECONDS
-        held = {"counter": self._reader.counters(self._table), "set": self._reader.sets(self._table)}
+        held = {"counter": [*self._reader.counters(self._table)], "set": [*self._reader.sets(self._table)]}
         forget = [command("delete", kind, self._table, name=name) for kind in held for name in held[kind]]
         self._nftables.run([*self._take_out_chains(), *forget])
         if self._reader.exists(self._table) and not (self._has_proxied() and self._has_proxied_connections()):

@@ -75,7 +75,7 @@ class Station:
         self.tidy()
 
     def tidy(self, *, eager: bool = True) -> None:
-        """Take out the engines that nothing depends on any more. Reading conntrack can wait, unless `eager`."""
+        """Take out the engines that nothing depends on. Reading conntrack can wait, unless `eager`."""
         if self.in_force is None:
             return
         in_bpf, in_raw = _split(self.in_force)
@@ -102,6 +102,5 @@ class Station:
 
 
 def _split(assignments: Sequence[Assignment]) -> tuple[list[Assignment], list[Assignment]]:
-    return [one for one in assignments if one.layer != "raw"], [
-        one for one in assignments if one.layer == "raw"
-    ]
+    in_raw = [one for one in assignments if one.layer == "raw"]
+    return [one for one in assignments if one.layer != "raw"], in_raw

@@ -101,8 +101,10 @@ class Layer(Protocol):
     help from a state file. Any method may raise LayerError.
     """
 
-    name: LayerName
     interface: Interface
+
+    @property
+    def name(self) -> LayerName: ...
 
     def probe(self) -> LayerFinding:
         """Learn by trying, without disturbing Floodwall's own program or anyone else's."""

@@ -217,7 +217,8 @@ class Reconciler:
         self._uncovered = []
         self._roster.refresh()
         try:
-            self._cookies.remove(self._roster.remove_everywhere())
+            self._roster.remove_everywhere()
+            self._cookies.remove()
         except LayerError as error:
             raise AgentError(f"could not remove everything: {error}") from error
         self.memory.ledgers.clear()

@@ -65,12 +65,11 @@ class Roster:
             self._clear_up_after(set(self._memory.protected) - self.guards.keys())
             self._memory.protected = [guard.name for guard in guards]
 
-    def remove_everywhere(self) -> list[Interface]:
+    def remove_everywhere(self) -> None:
         """Looks at every device, since the record of which were protected may have been lost."""
-        interfaces = [describe(self.network, link) for link in self.network.links.values()]
         failures = []
-        for interface in interfaces:
-            guard = self.guards.pop(interface.name, None) or self._guard(interface, Ledger())
+        for link in self.network.links.values():
+            guard = self.guards.pop(link.name, None) or self._guard(describe(self.network, link), Ledger())
             for name in LAYERS:
                 try:
                     guard.vacate(name)
@@ -81,7 +80,6 @@ class Roster:
         self._clear_up_after(self._memory.protected)
         if failures:
             raise LayerError("; ".join(failures))
-        return interfaces
 
     def _clear_up_after(self, names: Collection[str]) -> None:
         """An nftables table outlives its device, which may have gone while no agent was running."""

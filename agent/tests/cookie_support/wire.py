@@ -4,8 +4,10 @@ import socket
 import struct
 from contextlib import suppress
 
-import dpkt
-from policy_support.frames import frame
+from policy_support.frames import checksum, frame
+
+from floodwall_policy.condition import ACK, SYN
+from floodwall_policy.packet import parse_ethernet
 
 from .site import until
 
@@ -13,6 +15,34 @@ STRANGER = {4: "198.19.7.7", 6: "fd00:7::7"}
 _ALL_PROTOCOLS, _RECEIVE_BUFFER_FORCE = 3, 33
 _PACKET_LEVEL, _AUXILIARY_DATA = 263, 8
 _CLIENT_ISN = 1000
+_NOP, _WINDOW_SCALE = 1, 3
+
+
+class Reply:
+    """A SYN-ACK. It has neither IP options nor extension headers."""
+
+    def __init__(self, data, packet, outer_tag):
+        self.port, self.ttl, self.mss = packet.dst_port, packet.ttl, packet.tcp_mss
+        self.tags = [outer_tag] if outer_tag else []
+        while data[12:14] not in (b"\x08\x00", b"\x86\xdd"):
+            self.tags.append(int.from_bytes(data[14:16]))
+            data = data[4:]
+        header_end = 14 + (20 if packet.family == 4 else 40)
+        self._header, self._segment = data[14:header_end], data[header_end : 14 + packet.length]
+        self.cookie, self.acknowledged = struct.unpack_from("!4xII", self._segment)
+
+    @property
+    def window_scale(self):
+        options = self._segment[20:]
+        while options and options[0] != _WINDOW_SCALE:
+            options = options[1 if options[0] <= _NOP else options[1] :]
+        return options[2] if options else None
+
+    @property
+    def has_good_checksums(self):
+        ipv4 = len(self._header) == 20
+        pseudo = self._header[12 if ipv4 else 8 :] + b"\0\x06" + len(self._segment).to_bytes(2)
+        return checksum(pseudo + self._segment) == 0 and not (ipv4 and checksum(self._header))
 
 
 class Wire:
@@ -24,7 +54,7 @@ class Wire:
         self._tap.setsockopt(socket.SOL_SOCKET, _RECEIVE_BUFFER_FORCE, 32 << 20)
         self._tap.setblocking(False)
         self._tap.setsockopt(_PACKET_LEVEL, _AUXILIARY_DATA, 1)
-        self._replies, self._tags = [], {}
+        self._replies = []
 
     def syn(self, port, source_port=40000, family=4, **fields):
         destination = self.host.ipv4 if family == 4 else self.host.ipv6
@@ -40,49 +70,30 @@ class Wire:
         )
 
     def ack(self, port, cookie, source_port=40000, family=4):
-        built = self.syn(port, source_port, family, tcp_flags=["ack"], ident=_CLIENT_ISN + 1, tcp_mss=None)
-        parsed = dpkt.ethernet.Ethernet(built)
-        parsed.data.data.ack, parsed.data.data.sum = (cookie + 1) % 2**32, 0
-        if family == 4:
-            parsed.data.sum = 0
-        return bytes(parsed)
+        fields = {"tcp_flags": ["ack"], "ident": _CLIENT_ISN + 1, "tcp_mss": None}
+        return self.syn(port, source_port, family, acknowledged=(cookie + 1) % 2**32, **fields)
 
     def send(self, *frames):
         self.host.send(frames)
 
     def syn_acks(self):
-        """The IP packets of all the SYN-ACKs so far."""
+        """All of them so far."""
         with suppress(BlockingIOError):
             while True:
                 data, notes, *_ = self._tap.recvmsg(2000, 64)
-                parsed = dpkt.ethernet.Ethernet(data)
-                segment = getattr(packet := parsed.data, "data", None)
-                if (
-                    data[6:12] == self.host.mac
-                    and isinstance(segment, dpkt.tcp.TCP)
-                    and segment.flags & 0x12 == 0x12
-                ):
-                    self._replies.append(packet)
+                packet = parse_ethernet(data)
+                if data[6:12] == self.host.mac and getattr(packet, "tcp_flags", None) == SYN | ACK:
                     # The kernel moves the outermost tag out of the frame.
                     (outer,) = struct.unpack_from("=16xH", notes[0][2])
-                    inner = [tag.id for tag in getattr(parsed, "vlan_tags", [])]
-                    self._tags[segment.dport] = [outer, *inner] if outer else inner
+                    self._replies.append(Reply(data, packet, outer))
         return self._replies
 
     def reply_to(self, source_port):
         def found():
-            return [packet for packet in self.syn_acks() if packet.data.dport == source_port]
+            return [reply for reply in self.syn_acks() if reply.port == source_port]
 
         return until(found, f"a SYN-ACK goes to port {source_port}")[0]
 
-    def tags_of_reply(self, source_port):
-        self.reply_to(source_port)
-        return self._tags[source_port]
-
     def cookie(self, port, source_port=40000, family=4, **fields):
         self.send(self.syn(port, source_port, family, **fields))
-        return self.reply_to(source_port).data.seq
-
-
-def options_of(packet):
-    return {kind: value for kind, value in dpkt.tcp.parse_opts(packet.data.opts) if kind > 1}
+        return self.reply_to(source_port).cookie

@@ -27,7 +27,7 @@ DOCKER = """
 -A OUTPUT ! -d 127.0.0.0/8 -m addrtype --dst-type LOCAL -j DOCKER
 -A POSTROUTING -s 198.18.1.0/24 ! -o docker0 -j MASQUERADE
 -A DOCKER -i docker0 -j RETURN
--A DOCKER ! -i docker0 -p tcp -m tcp --dport 8080 -m comment --comment "-j it's web" -j DNAT --to 198.18.1.2:80
+-A DOCKER ! -i docker0 -p tcp -m tcp --dport 8080 -m comment --comment "-j it's" -j DNAT --to 198.18.1.2:80
 COMMIT
 *filter
 :INPUT DROP [0:0]
@@ -72,7 +72,8 @@ FIREWALLS = {
     ),
     "zones": (
         firewall(
-            'ct state vmap { established : accept, invalid : drop }; iifname vmap { "lo" : accept, "eth0" : goto public };',
+            "ct state vmap { established : accept, invalid : drop };"
+            ' iifname vmap { "lo" : accept, "eth0" : goto public };',
             more="chain public { udp dport 53 accept; tcp flags syn tcp dport 8000 accept; reject; }",
         ),
         "synproxy",
@@ -92,7 +93,8 @@ FIREWALLS = {
         "would stop synproxy's handshake",
     ),
     "translates-on-arrival-only": (
-        "table ip host { chain main { type nat hook prerouting priority -100; tcp dport 8000 redirect to 81; }; }",
+        "table ip host { chain main { type nat hook prerouting priority -100;"
+        " tcp dport 8000 redirect to 81; }; }",
         "synproxy needs port 8000 translated in the output hook too: repeat rule 2 in chain main",
     ),
 }

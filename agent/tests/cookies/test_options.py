@@ -17,13 +17,12 @@ from cookie_support.site import (
     cookie_rule,
     until,
 )
-from cookie_support.wire import Wire, options_of
+from cookie_support.wire import Wire
 
 from floodwall_agent.cookies.nft_chains import HOLD_SECONDS, SETS
 
 pytestmark = pytest.mark.kernel
 
-MSS, WINDOW_SCALE = 2, 3
 OFFERING = bytes.fromhex("0402 080a 00000007 00000000 01 030307")
 ANSWERING = [*BPF_ENGINES, SYNPROXY]
 
@@ -31,9 +30,8 @@ ANSWERING = [*BPF_ENGINES, SYNPROXY]
 def reply(site, family, port):
     wire = Wire(site)
     wire.cookie(8000, port, family, tcp_options=OFFERING)
-    packet = wire.reply_to(port)
-    options = {kind: int.from_bytes(value) for kind, value in options_of(packet).items()}
-    return options[MSS], options.get(WINDOW_SCALE), packet.ttl if family == 4 else packet.hlim
+    found = wire.reply_to(port)
+    return found.mss, found.window_scale, found.ttl
 
 
 @pytest.mark.parametrize("engine", ANSWERING, ids=str)

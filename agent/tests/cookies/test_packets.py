@@ -6,7 +6,7 @@ import pytest
 from cookie_support.connections import FAMILIES, accept, connect, exchange, listen, terms
 from cookie_support.site import BPF_ENGINES, ENGINES, OWN_ENGINES, Site, cookie_rule
 from cookie_support.wire import Wire
-from policy_support.frames import DESTINATION, HOP_BY_HOP, ROUTING, checksum
+from policy_support.frames import DESTINATION, HOP_BY_HOP, ROUTING
 
 pytestmark = pytest.mark.kernel
 
@@ -24,12 +24,6 @@ ANSWERED = {
 }
 
 
-def is_sound(packet):
-    segment = bytes(packet.data)
-    pseudo = packet.src + packet.dst + b"\0\x06" + len(segment).to_bytes(2)
-    return checksum(pseudo + segment) == 0 and (packet.v == 6 or checksum(packet.pack_hdr()) == 0)
-
-
 @pytest.fixture(scope="module")
 def listener(site):
     return listen(site, 8000, backlog=128)
@@ -41,8 +35,8 @@ def test_an_unusual_syn_gets_a_cookie_that_works(site, listener, case):
     before = site.counts().cookies_sent
     cookie = wire.cookie(8000, port, **fields)
     reply = wire.reply_to(port)
-    assert is_sound(reply)
-    assert reply.data.ack == 1001
+    assert reply.has_good_checksums
+    assert reply.acknowledged == 1001
     assert site.counts().cookies_sent == before + 1
     assert not site.half_open()
     wire.send(wire.ack(8000, cookie, port, fields.get("family", 4)))
@@ -63,7 +57,7 @@ def test_a_syn_with_a_bad_checksum_gets_no_cookie(site, listener):
         damaged(wire.syn(8000, 42004, payload=bytes(1201)), 1258),
     )
     wire.cookie(8000, 42005)
-    assert [reply.data.dport for reply in wire.syn_acks() if 42000 <= reply.data.dport < 43000] == [42005]
+    assert [reply.port for reply in wire.syn_acks() if 42000 <= reply.port < 43000] == [42005]
     assert site.counts().cookies_sent == before + 1
 
 
@@ -92,10 +86,10 @@ def test_bpf_keeps_the_tags_and_leaves_odd_syns_to_the_kernel(make_site, engine)
     for port, tags in ((44003, [(0x8100, 7)]), (44004, [(0x88A8, 7), (0x8100, 9)])):
         wire.send(wire.syn(8000, port, vlans=tags))
     # Beneath two tags only the listener's cookie can be completed, and that waits for a full SYN queue.
-    assert wire.tags_of_reply(44003) == [7]
+    assert wire.reply_to(44003).tags == [7]
     site.host.sysctl("net.ipv4.tcp_syncookies", 2)
     wire.send(wire.syn(8000, 44005, vlans=[(0x88A8, 7), (0x8100, 9)]))
-    assert wire.tags_of_reply(44005) == [7, 9]
+    assert wire.reply_to(44005).tags == [7, 9]
     assert not select.select([listener], [], [], 0)[0]
 
 
@@ -104,7 +98,7 @@ def test_jumbo_frames(make_site, engine):
     site = make_site(engine, mtu=9000).protect()
     listener, wire = listen(site, 8000), Wire(site)
     wire.cookie(8000, payload=bytes(range(256)) * 34)
-    assert is_sound(wire.reply_to(40000))
+    assert wire.reply_to(40000).has_good_checksums
     for family, mss in zip(FAMILIES, (8960, 8940), strict=True):
         client, server = connect(site, listener, family)
         exchange(client, server, 1_000_000)

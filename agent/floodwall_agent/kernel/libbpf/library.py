@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 _POINTER, _INT, _U32, _SIZE, _TEXT = c.c_void_p, c.c_int, c.c_uint32, c.c_size_t, c.c_char_p
 
@@ -135,7 +135,7 @@ def possible_cpus() -> int:
 class Options(c.Structure):
     """One of libbpf's extensible structures, which start with their own size."""
 
-    _fields_ = [("sz", _SIZE)]
+    _fields_: ClassVar[list[tuple[str, Any]]] = [("sz", _SIZE)]
 
     def __init__(self, **fields: object) -> None:
         super().__init__(sz=c.sizeof(self), **fields)
