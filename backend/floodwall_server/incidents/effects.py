@@ -98,12 +98,11 @@ def effect_of(rules: Iterable[Rule], lists: Lists, name: SetName, parts: Sequenc
             (dropped if part.dropped else answered).extend(
                 (batch, by_position[p], rule.name) for p in part.positions
             )
-    for shares in (effect, *by_rule.values()):
+    summed: list[SetEffect | RuleEffect] = [effect, *by_rule.values()]
+    for shares in summed:
         # Sums of many small shares would otherwise end just short of all.
-        shares.dropped_share, shares.answered_share = (
-            round(shares.dropped_share, 9),
-            round(shares.answered_share, 9),
-        )
+        shares.dropped_share = round(shares.dropped_share, 9)
+        shares.answered_share = round(shares.answered_share, 9)
     effect.rules = list(by_rule.values())
     examples = [*dropped[:: len(dropped) // _EXAMPLES + 1], *answered[:: len(answered) // _EXAMPLES + 1]]
     effect.packets = [_described(*example) for example in examples[:_EXAMPLES]]

@@ -99,7 +99,8 @@ class _Column:
 
 def _ramps(lengths: Numbers) -> Numbers:
     """0 to n - 1 for each length n, end to end."""
-    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+    starts: Numbers = np.repeat(lengths.cumsum() - lengths, lengths)
+    return np.arange(len(starts)) - starts
 
 
 def _affordable(wanted: Numbers, allowed: Numbers) -> NDArray[np.bool_]:

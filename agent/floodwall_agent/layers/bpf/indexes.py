@@ -102,7 +102,8 @@ class IndexWriter:
         self._links["rules"][numbers] = np.bitwise_or.reduceat(bits, starts)
         self._links["word"][numbers] = rules[starts] // 64
         self._links["next"][numbers[:-1]] = np.where(leads[1:], 0, numbers[1:])
-        return numbers[leads]
+        firsts: Numbers = numbers[leads]
+        return firsts
 
 
 def _is_shared(cells: Numbers) -> NDArray[np.bool_]:
