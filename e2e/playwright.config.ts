@@ -7,6 +7,13 @@ if (!AS_ROOT && !process.env.TEST_WORKER_INDEX) {
   console.warn("Not root: the tests tagged @kernel are left out, as they need lab hosts with real agents.");
 }
 
+// Chromium draws its address bar with web pages, which costs seconds of CPU for each test's window.
+const ADDRESS_BAR =
+  "InitialWebUI,PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIReloadButton";
+// The option replaces Playwright's own, of which these keep the browser from calling out or holding a paint back.
+const BACKGROUND_WORK =
+  "AimEnabled,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch";
+
 export default defineConfig({
   testDir: "specs",
   grepInvert: AS_ROOT ? undefined : /@kernel/,
@@ -24,7 +31,7 @@ export default defineConfig({
     screenshot: "only-on-failure",
     // Without a GPU, emulating one costs several times the CPU.
     launchOptions: {
-      args: ["--disable-gpu"],
+      args: ["--disable-gpu", `--disable-features=${ADDRESS_BAR},${BACKGROUND_WORK}`],
       executablePath: execSync("command -v chromium", { encoding: "utf8" }).trim(),
     },
   },

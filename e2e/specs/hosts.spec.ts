@@ -40,7 +40,9 @@ test("a host shows its cookie counters and the doctor's findings, and goes stale
     /SYNs seen[1-9].*Cookies sent[1-9].*Handshakes completed[1-9].*ACKs rejected\d.*CPU \d/,
   );
   const [{ problem, cure }] = (await stack.call("GET", "/hosts/web-xdp")).advice;
-  await expect(page.getByRole("region", { name: "Doctor" })).toContainText(problem + cure);
+  await expect(page.getByRole("region", { name: "Doctor" })).toContainText(
+    problem + cure.replaceAll("`", ""),
+  );
   await expectGoodLooks(page, "host");
 
   await stack.lab("cut", { hosts });

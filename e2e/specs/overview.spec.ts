@@ -20,8 +20,8 @@ test("a value in a top list filters the others, and becomes a rule", { tag: "@ke
 
   await button(page, "Make a rule").click();
   const dialog = page.getByRole("dialog");
-  await expect(dialog).toContainText(/Drops \d+% of the last seconds' traffic/);
-  await dialog.getByText("Those packets of the last seconds' traffic").click();
+  await expect(dialog).toContainText(/Drops \d+% of current traffic/);
+  await dialog.getByText("Show those packets").first().click();
   await expect(dialog.getByRole("table").first()).toContainText(":9000");
   await expectGoodLooks(page, "overview-rule");
   await button(dialog, "Enforce 1 rule").click();

@@ -1,35 +1,20 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { chmod, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { running } from "../support/commands";
 import { button, field, fill } from "../support/editor";
 import { browserTest, expect, refusal } from "../support/fixtures";
 import { expectGoodLooks } from "../support/looks";
-import { commandPath } from "../support/stack";
 
 const test = browserTest.extend<{ setupLink: string }>({
   setupLink: async ({}, use) => {
     const folder = await mkdtemp(join(tmpdir(), "floodwall-"));
     // As root, the database runs as another user, who must reach the folder.
     await chmod(folder, 0o711);
-    const server = spawn(commandPath("floodwall"), [
-      "serve",
-      "--listen",
-      "127.0.0.1:0",
-      "--data-dir",
-      join(folder, "data"),
-    ]);
-    const ended = once(server, "exit");
-    let printed = "";
-    for (const stream of [server.stdout, server.stderr]) stream.on("data", (text) => (printed += text));
+    const parameters = ["serve", "--listen", "127.0.0.1:0", "--data-dir", join(folder, "data")];
     try {
-      const link = /http\S+\/setup#\S+(?=\s)/;
-      await expect.poll(() => printed, { timeout: 120_000 }).toMatch(link);
-      await use(link.exec(printed)?.[0] ?? "");
+      await running("floodwall", parameters, /(http\S+\/setup#\S+)\s/, ([link]) => use(link));
     } finally {
-      server.kill();
-      await ended;
       await rm(folder, { recursive: true });
     }
   },

@@ -21,12 +21,21 @@ function sidewaysScrollers(): string[] {
 
 async function faultsOf(page: Page, look: (typeof LOOKS)[number]): Promise<string[]> {
   await page.waitForFunction(isAtRest);
-  const axe = new AxeBuilder({ page }).setLegacyMode().options({ resultTypes: ["violations"] });
+  // Loading axe takes longer than most checks, so a page that has it is sent an empty script.
+  const axeSource = (await page.evaluate(() => "axe" in window)) ? ";" : undefined;
+  const axe = new AxeBuilder({ page, axeSource }).setLegacyMode().options({ resultTypes: ["violations"] });
   if ("rules" in look) axe.withRules([...look.rules]);
   const findings = (await axe.analyze()).violations
     .filter(({ impact }) => impact === "serious" || impact === "critical")
     .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
   return [...findings, ...(await page.evaluate(sidewaysScrollers))];
+}
+
+async function photograph(page: Page, path: string) {
+  const fullPage = !(await page.getByRole("dialog").count());
+  // The sticky header would otherwise stand in the middle of the picture.
+  if (fullPage) await page.evaluate(() => scrollTo(0, 0));
+  await page.screenshot({ path, fullPage });
 }
 
 /**
@@ -44,7 +53,6 @@ export async function expectGoodLooks(page: Page, title: string) {
     if (faults.length) faults = await faultsOf(page, look);
     expect.soft(faults, `${title}, ${look.name}`).toEqual([]);
     const folder = process.env.LOOKS_FOLDER;
-    const fullPage = !(await page.getByRole("dialog").count());
-    if (folder) await page.screenshot({ path: `${folder}/${title}-${look.name}.png`, fullPage });
+    if (folder) await photograph(page, `${folder}/${title}-${look.name}.png`);
   }
 }

@@ -1,13 +1,10 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { fileURLToPath } from "node:url";
+import { commandPath } from "./commands";
 
 export const AS_ROOT = process.getuid?.() === 0;
 export const HOSTS = ["web-xdp", "web-tc", "web-nft"] as const;
-
-export const commandPath = (name: string) =>
-  fileURLToPath(new URL(`../../.venv/bin/${name}`, import.meta.url));
 
 interface Greeting {
   url: string;

@@ -46,6 +46,8 @@ function Command({ token, close }: { token: Schemas["CreatedEnrollmentToken"]; c
       <CopyBlock text={token.command} what="the command" />
       <Text size="xs" c="dimmed">
         It is shown only now, and enrols {plural(token.uses, "host")} until {formatTime(token.expires_at)}.
+        The agent runs in the foreground; once enrolled, the <Code>floodwall-agent</Code> service can take
+        over, with no token.
       </Text>
       {LOOPBACK_URL.test(token.command) && (
         <Alert color="warning">

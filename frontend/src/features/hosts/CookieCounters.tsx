@@ -14,6 +14,13 @@ const COUNTERS = {
   acks_rejected: "ACKs rejected",
 } as const;
 
+const ENGINES: Record<string, string> = {
+  own_cookie: "with Floodwall's own cookie",
+  listener_cookie: "with the listener's cookie",
+  synproxy: "by synproxy",
+  kernel_cookie: "with the kernel's cookie",
+};
+
 function Counters({ rule }: { rule: Rule }) {
   const byCpu = (rule.cookies?.cookies_sent_by_cpu ?? []).flatMap((count, cpu) =>
     count ? `CPU ${cpu}: ${formatSi(count)}` : [],
@@ -22,7 +29,7 @@ function Counters({ rule }: { rule: Rule }) {
     <Stack gap={4} role="group" aria-label={`Cookies of ${rule.name}`}>
       <Text className="wrap">
         <b>{rule.name}</b> of {rule.policy} on {rule.interface}
-        {rule.engine && `, with the ${rule.engine} engine`}
+        {rule.engine && `, answered ${ENGINES[rule.engine] ?? `by ${rule.engine}`}`}
       </Text>
       <SimpleGrid component="dl" cols={{ base: 2, sm: 4 }} spacing="xs" m={0}>
         {Object.entries(COUNTERS).map(([key, label]) => (

@@ -1,8 +1,14 @@
-import { Badge, Stack, Text } from "@mantine/core";
+import { Badge, Code, Stack, Text } from "@mantine/core";
 import type { Schemas } from "@/shared/api/client";
 import { Panel } from "@/shared/components/Panel";
 
 const GRAVEST_FIRST = { critical: "fault", warning: "warning", info: "received" } as const;
+
+/** The agent sets commands between backticks. */
+const withCommands = (text: string) =>
+  text
+    .split(/(`[^`]+`)/)
+    .map((part) => (part.startsWith("`") ? <Code key={part}>{part.slice(1, -1)}</Code> : part));
 
 export function Doctor({ host }: { host: Schemas["HostDetail"] }) {
   const findings = Object.keys(GRAVEST_FIRST).flatMap((severity) =>
@@ -13,11 +19,10 @@ export function Doctor({ host }: { host: Schemas["HostDetail"] }) {
       <Stack gap="sm">
         {findings.map(({ severity, problem, cure }) => (
           <div key={problem} className="wrap">
-            <Text component="div">
-              <Badge color={GRAVEST_FIRST[severity]}>{severity}</Badge> {problem}
-            </Text>
-            <Text size="xs" c="dimmed" mt={2}>
-              {cure}
+            <Badge color={GRAVEST_FIRST[severity]}>{severity}</Badge>
+            <Text my={4}>{problem}</Text>
+            <Text size="xs" c="dimmed" lh={1.6}>
+              {withCommands(cure)}
             </Text>
           </div>
         ))}

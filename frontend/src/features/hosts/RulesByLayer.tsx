@@ -13,6 +13,16 @@ interface Props {
   rules: Schemas["LiveRuleStatus"][];
 }
 
+function Limit({ what, reason }: { what: string; reason: string | null | undefined }) {
+  if (!reason) return null;
+  return (
+    <Text component="details" size="xs" c="dimmed">
+      <summary>{what}</summary>
+      {reason}
+    </Text>
+  );
+}
+
 function LayerCard({ layer, finding, rules }: Props) {
   const unavailable = finding ? finding.unavailable : "Left out by the agent's --layers option.";
   const dropped = rules.reduce((sum, rule) => sum + (rule.dropped_pps ?? 0), 0);
@@ -25,7 +35,10 @@ function LayerCard({ layer, finding, rules }: Props) {
       aria-label={layerName(layer)}
       className="wrap"
       bg={unavailable ? "var(--page)" : undefined}
-      style={{ borderStyle: unavailable ? "dashed" : undefined }}
+      style={{
+        borderStyle: unavailable ? "dashed" : undefined,
+        borderColor: rules.length ? "var(--mantine-color-brand-text)" : undefined,
+      }}
     >
       <Group justify="space-between" gap={4}>
         <Text fw={620} c={unavailable ? "dimmed" : undefined}>
@@ -43,11 +56,16 @@ function LayerCard({ layer, finding, rules }: Props) {
           </Text>
         </>
       )}
-      {[...new Set([unavailable, finding?.no_vlan, finding?.no_cookies])].filter(Boolean).map((reason) => (
-        <Text key={reason} size="xs" c="dimmed">
-          {reason}
+      {unavailable ? (
+        <Text size="xs" c="dimmed">
+          {unavailable}
         </Text>
-      ))}
+      ) : (
+        <>
+          <Limit what="No VLAN rules" reason={finding?.no_vlan} />
+          <Limit what="No SYN cookies" reason={finding?.no_cookies} />
+        </>
+      )}
     </Paper>
   );
 }

@@ -27,7 +27,7 @@ function Activations({ time, activations }: Entry) {
   const applied = activations.filter(({ state }) => state === "applied");
   return (
     <details>
-      <Text component="summary" size="xs" c="dimmed" lh="24px">
+      <Text component="summary" size="xs" c="dimmed" lh={2}>
         Applied on {plural(applied.length, "host")}
         {applied.length < lines.length && `, with ${plural(lines.length - applied.length, "other answer")}`}
       </Text>

@@ -1,4 +1,4 @@
-import { Anchor, Table, Text } from "@mantine/core";
+import { Anchor, Center, Table, Text } from "@mantine/core";
 import type { ReactNode } from "react";
 import { layerName } from "@/shared/components/badges";
 import { TextLink } from "@/shared/components/links";
@@ -36,9 +36,9 @@ function Rows({ title, head, empty, children }: RowsProps) {
             <Table.Tbody>{children}</Table.Tbody>
           </Table>
         ) : (
-          <Text c="dimmed" ta="center" px="md" pt="5rem">
+          <Center c="dimmed" ta="center" px="md" h="80%">
             {empty}
-          </Text>
+          </Center>
         )}
       </div>
     </Panel>
@@ -58,7 +58,7 @@ export function BusiestRules({ live, unit }: Props) {
       <Table.Th className={classes.number} {...WIDE_ONLY}>
         Matched
       </Table.Th>
-      <Table.Th w="11.5rem" ta="right">
+      <Table.Th w="9.75rem" ta="right">
         Effect
       </Table.Th>
     </>

@@ -25,6 +25,7 @@ function LivePanels({ view, change, children }: { view: View; change: ChangeView
   const { scope, unit, by } = view;
   const live = useLive(scope);
   const traffic = useTraffic(view, live);
+  const noHosts = live?.hosts_reporting === 0 && live.hosts_stale === 0;
   const breakdown = (
     <SegmentedControl
       aria-label="Breakdown"
@@ -50,18 +51,22 @@ function LivePanels({ view, change, children }: { view: View; change: ChangeView
           )}
         </Loaded>
       </Panel>
-      <Grid>
-        <Grid.Col span={{ base: 12, lg: 6 }}>
-          <BusiestRules live={live} unit={unit} />
-        </Grid.Col>
-        <Grid.Col span={{ base: 12, sm: 7, lg: 3.5 }}>
-          <BusiestHosts live={live} unit={unit} onPick={(host) => change({ scope: { host } })} />
-        </Grid.Col>
-        <Grid.Col span={{ base: 12, sm: 5, lg: 2.5 }}>
-          <Health live={live} />
-        </Grid.Col>
-      </Grid>
-      <TopTraffic live={live} view={view} change={change} />
+      {!noHosts && (
+        <>
+          <Grid>
+            <Grid.Col span={{ base: 12, lg: 6 }}>
+              <BusiestRules live={live} unit={unit} />
+            </Grid.Col>
+            <Grid.Col span={{ base: 12, sm: 7, lg: 3.5 }}>
+              <BusiestHosts live={live} unit={unit} onPick={(host) => change({ scope: { host } })} />
+            </Grid.Col>
+            <Grid.Col span={{ base: 12, sm: 5, lg: 2.5 }}>
+              <Health live={live} />
+            </Grid.Col>
+          </Grid>
+          <TopTraffic live={live} view={view} change={change} />
+        </>
+      )}
     </>
   );
 }

@@ -7,8 +7,7 @@ import { Empty } from "@/shared/components/Empty";
 import { Loaded } from "@/shared/components/Loaded";
 import { Page } from "@/shared/components/Page";
 import { Panel } from "@/shared/components/Panel";
-import { policyQuery, type Summary } from "./api";
-import type { Saved } from "./draft/storage";
+import { policyQuery } from "./api";
 import { useDraft } from "./draft/useDraft";
 import { Editor } from "./Editor";
 import { HistoryTab } from "./history/HistoryTab";
@@ -34,15 +33,19 @@ function Missing({ name }: { name: string }) {
   );
 }
 
-function Drafted({ name, summary, saved }: { name: string; summary?: Summary; saved?: Saved }) {
-  const editing = useDraft(name, saved);
-  const document = editing.draft?.document ?? saved?.document;
-  if (!document) return <Missing name={name} />;
-  return <Editor document={document} summary={summary} saved={saved} editing={editing} />;
-}
-
 function Named({ name }: { name: string }) {
-  return <Loaded query={useQuery(policyQuery(name))}>{(found) => <Drafted name={name} {...found} />}</Loaded>;
+  // One component holds both, so that the render which loses a saved draft also has the revision that it became.
+  const query = useQuery(policyQuery(name));
+  const editing = useDraft(name, query.data?.saved);
+  return (
+    <Loaded query={query}>
+      {({ summary, saved }) => {
+        const document = editing.draft?.document ?? saved?.document;
+        if (!document) return <Missing name={name} />;
+        return <Editor document={document} summary={summary} saved={saved} editing={editing} />;
+      }}
+    </Loaded>
+  );
 }
 
 export function PolicyPage() {

@@ -96,7 +96,8 @@ export function plotOptions(
         grid,
         size: unit === "pps" ? 66 : 76,
         space: 44,
-        values: (_plot, ticks) => ticks.map((tick) => formatRate(tick, unit)),
+        values: (_plot, ticks) =>
+          ticks.map((tick) => formatRate(tick, unit).replace(/\.0+ |(?<=\.\d)0 /, " ")),
       },
     ],
     series: [

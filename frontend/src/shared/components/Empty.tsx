@@ -21,7 +21,7 @@ export function Empty({ icon: Picture, title, children, action }: Props) {
       title={title}
       description={children}
     >
-      {action && <EmptyState.Actions>{action}</EmptyState.Actions>}
+      {action && <EmptyState.Actions mt="sm">{action}</EmptyState.Actions>}
     </EmptyState>
   );
 }

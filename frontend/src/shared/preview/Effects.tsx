@@ -8,7 +8,7 @@ type Effect = Schemas["SetEffect"];
 const SETS: Record<Effect["name"], string> = {
   attack: "the attack",
   normal: "normal traffic",
-  recent: "the last seconds' traffic",
+  recent: "current traffic",
   earlier: "earlier traffic",
 };
 
@@ -42,8 +42,8 @@ function Packets({ effect }: { effect: Effect }) {
   const head = ["Time", "Host", "Kind", "From", "To", "Length", "TTL", "Rule"];
   return (
     <details>
-      <Text component="summary" size="xs" c="brand" lh="24px" w="fit-content" style={{ cursor: "pointer" }}>
-        Those packets of {SETS[effect.name]}
+      <Text component="summary" size="xs" c="brand" lh={2}>
+        Show those packets
       </Text>
       <Table.ScrollContainer
         type="native"
@@ -69,7 +69,7 @@ export function Effects({ effects }: { effects: Effect[] }) {
     <Stack gap={6}>
       {effects.map((effect) => (
         <div key={effect.name}>
-          <Text fw={560} c={colorOf(effect)}>
+          <Text fw={colorOf(effect) === "dimmed" ? undefined : 560} c={colorOf(effect)}>
             {describeEffect(effect)}{" "}
             {effect.samples > 0 && (
               <Text span size="xs" c="dimmed">
