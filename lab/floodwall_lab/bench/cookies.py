@@ -118,7 +118,7 @@ def run(effort: Effort) -> Section:
         "SYN cookies",
         [
             "The cost is the host's CPU time for one SYN and its reply, whole: nothing is subtracted.",
-            f"Clients connect one after another, and exchange data, during {FLOOD_PPS:,} forged IPv4 SYNs a second.",
+            f"Clients connect in turn, and exchange data, during {FLOOD_PPS:,} forged IPv4 SYNs a second.",
         ],
     )
     floods = {

@@ -62,7 +62,7 @@ class ReportsStored(Message):
 
 
 class SampleRequest(Message):
-    """Asks for the last seconds' samples. With `baseline`, also for those from before the last half minute."""
+    """Asks for the last seconds' samples. With `baseline`, also for those older than half a minute."""
 
     type: Literal["sample_request"] = "sample_request"
     id: str
