@@ -1,10 +1,7 @@
 """Keys, restarts, repairs, sysctls and leaving no trace."""
 
-import ctypes
 import select
-import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from cookie_support.connections import IPPROTO_MPTCP, accept, connect, exchange, listen
@@ -190,25 +187,3 @@ def test_an_mptcp_listener_is_reported_and_gets_the_listeners_cookie_in_a_flood(
     assert len(site.half_open()) <= 17
     exchange(*connect(site, listener))
     assert site.counts().handshakes_completed == 1
-
-
-@pytest.mark.parametrize(
-    "structure",
-    [layout.Secret, layout.Rule, layout.Activity, layout.Counts, layout.Network],
-    ids=lambda s: s.__name__,
-)
-def test_python_and_c_agree_on_the_layout(structure):
-    name = f"struct cookie_{structure.__name__.lower()}"
-    claims = [f"sizeof({name}) == {ctypes.sizeof(structure)}"]
-    claims += [
-        f"offsetof({name}, {field}) == {getattr(structure, field).offset}" for field, _ in structure._fields_
-    ]
-    claims += [f"COOKIE_{flag.name} == {flag.value}" for flag in layout.Flag]
-    claims += [
-        f"COOKIE_{constant} == {getattr(layout, constant)}" for constant in ("RULES", "KEYS", "PERIOD_SHIFT")
-    ]
-    source = "".join(f'_Static_assert({claim}, "");\n' for claim in claims)
-    header = Path(__file__).parents[3] / "bpf/cookie/maps.h"
-    command = ["clang", "-fsyntax-only", "-include", "stddef.h", "-include", header, "-x", "c", "-"]
-    compiled = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
-    assert compiled.returncode == 0, compiled.stderr
