@@ -7,6 +7,7 @@ export function NewPassword(props: PasswordInputProps) {
       description="At least 12 characters."
       autoComplete="new-password"
       required
+      aria-invalid={Boolean(props.error)}
       visibilityToggleButtonProps={{ "aria-label": "Show what is typed", tabIndex: 0 }}
       {...props}
     />
