@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
 
-from floodwall_policy.captures import Capture, Captured
+from floodwall_policy.captures import Batch, Capture
 from floodwall_policy.packet import Packet
 from floodwall_policy.samples import Seen
 
@@ -17,12 +17,12 @@ from .options import warn
 _KEPT_PACKETS = 20_000
 
 
-def packets_of(path: Path) -> Iterator[Captured]:
+def batches_of(path: Path) -> Iterator[Batch]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(escape(path.name), total=path.stat().st_size if path.is_file() else None)
         capture = Capture(path, lambda position: progress.update(task, completed=position))
-        yield from capture
+        yield from capture.batches()
     if capture.warning:
         warn(capture.warning)
 
@@ -30,7 +30,8 @@ def packets_of(path: Path) -> Iterator[Captured]:
 def sample_of(path: Path) -> list[Seen]:
     """An even sample of the whole file, the same on every run."""
     chance, kept = random.Random(0), list[Seen]()
-    packets = (packet for _, packet in packets_of(path) if isinstance(packet, Packet))
+    parsed = (batch.captured(at).packet for batch in batches_of(path) for at in range(len(batch.frames)))
+    packets = (packet for packet in parsed if isinstance(packet, Packet))
     for count, packet in enumerate(packets, 1):
         if count <= _KEPT_PACKETS:
             kept.append(Seen(packet))

@@ -26,7 +26,7 @@ def replay(
     from floodwall_policy.list_reader import read_list_file
     from floodwall_policy.replay import replay as judge_all
 
-    from .capture_input import packets_of
+    from .capture_input import batches_of
 
     policy, *more = read_policies(policy_file)
     if more:
@@ -35,7 +35,7 @@ def replay(
     if missing := sorted(policy.lists - files.keys()):
         raise CommandError(f"the policy names @{missing[0]}: give it with --list {missing[0]}=FILE")
     named = {name: AddressList(read_list_file(Path(files[name])).base) for name in policy.lists}
-    result = judge_all(policy, packets_of(capture), named)
+    result = judge_all(policy, batches_of(capture), named)
     if as_json:
         print(json.dumps(result, indent=2))
         return

@@ -15,12 +15,26 @@ from .packet import ETHERTYPES, Packet, Unparsed, parse_ip, parse_tagged
 _ETHERNET = 1
 # The upper bits of a pcap file's link type describe the frame check sequence.
 _LINK_TYPE_BITS = 0xFFFF
-# Where the EtherType is, for link types that put the packet right behind it: Ethernet and Linux cooked.
-_ETHERTYPE_OFFSETS = {_ETHERNET: 12, 113: 14}
-_LINUX_COOKED_2 = 276
-# Where the IP header is, for link types without an EtherType: BSD loopback and raw IP.
-_IP_OFFSETS = {0: 4, 108: 4, 12: 0, 14: 0, 101: 0, 228: 0, 229: 0}
-_PROGRESS_EVERY = 8192
+# A batch holds about this much. Each frame counts with what Python adds to it.
+_BATCH_BYTES, _BYTES_PER_FRAME = 4 << 20, 200
+
+
+class Link(NamedTuple):
+    """Where in a frame the IP header and the EtherType are, if it has no VLAN tag."""
+
+    ip: int
+    ethertype: int | None = None
+
+
+_LINKS = {
+    _ETHERNET: Link(14, 12),
+    # Linux cooked, in both versions.
+    113: Link(16, 14),
+    276: Link(20, 0),
+    # BSD loopback, and raw IP.
+    **dict.fromkeys((0, 108), Link(4)),
+    **dict.fromkeys((12, 14, 101, 228, 229), Link(0)),
+}
 
 
 class CaptureError(InputError):
@@ -30,6 +44,19 @@ class CaptureError(InputError):
 class Captured(NamedTuple):
     time: float
     packet: Packet | Unparsed
+
+
+class Batch(NamedTuple):
+    """Frames that follow each other in a file, and have one link type."""
+
+    link: Link
+    times: list[float]
+    frames: list[bytes]
+    wire_lengths: list[int]
+
+    def captured(self, position: int) -> Captured:
+        packet = _parse(self.link, self.frames[position], self.wire_lengths[position])
+        return Captured(self.times[position], packet)
 
 
 class _Complaints(logging.Handler):
@@ -44,7 +71,7 @@ class _Complaints(logging.Handler):
 
 
 class Capture:
-    """The packets of a file, read one at a time. Afterwards `warning` says whether the file was damaged."""
+    """The packets of a file, read in batches. Afterwards `warning` says whether the file was damaged."""
 
     def __init__(self, path: Path, progress: Callable[[int], None] = lambda position: None) -> None:
         self.path = path
@@ -52,6 +79,10 @@ class Capture:
         self.warning: str | None = None
 
     def __iter__(self) -> Iterator[Captured]:
+        for batch in self.batches():
+            yield from map(batch.captured, range(len(batch.frames)))
+
+    def batches(self) -> Iterator[Batch]:
         log, complaints = logging.getLogger("scapy.runtime"), _Complaints()
         log.addHandler(complaints)
         log.propagate = False
@@ -69,44 +100,46 @@ class Capture:
                 f"{self.path} is damaged or cut short, and was read that far: {complaints.messages[0]}"
             )
 
-    def _read(self, file: BinaryIO) -> Iterator[Captured]:
+    def _read(self, file: BinaryIO) -> Iterator[Batch]:
         reader = RawPcapReader(file)
         classic = not isinstance(reader, RawPcapNgReader)
         link_type = reader.linktype & _LINK_TYPE_BITS if classic else _ETHERNET
         ticks = 1e9 if classic and reader.nano else 1e6
-        self._check(link_type)
-        time = 0.0
-        for count, (frame, about) in enumerate(reader):
+        batch, size, time = self._new_batch(link_type), 0, 0.0
+        for frame, about in reader:
+            if size > _BATCH_BYTES or not (classic or about.linktype == link_type):
+                if size:
+                    yield batch
+                link_type = link_type if classic else about.linktype
+                batch, size = self._new_batch(link_type), 0
+                self.progress(file.tell() if file.seekable() else 0)
             if classic:
                 time = about.sec + about.usec / ticks
-            else:
-                if about.linktype != link_type:
-                    link_type = self._check(about.linktype)
-                if about.tshigh is not None:
-                    time = (about.tshigh << 32 | about.tslow) / about.tsresol
-            if count % _PROGRESS_EVERY == 0:
-                self.progress(file.tell() if file.seekable() else 0)
-            yield Captured(time, _parse(link_type, frame, about.wirelen))
+            elif about.tshigh is not None:
+                time = (about.tshigh << 32 | about.tslow) / about.tsresol
+            batch.times.append(time)
+            batch.frames.append(frame)
+            batch.wire_lengths.append(about.wirelen)
+            size += len(frame) + _BYTES_PER_FRAME
+        if size:
+            yield batch
 
-    def _check(self, link_type: int) -> int:
-        if link_type not in (*_ETHERTYPE_OFFSETS, _LINUX_COOKED_2, *_IP_OFFSETS):
+    def _new_batch(self, link_type: int) -> Batch:
+        if link_type not in _LINKS:
             known = "Ethernet, Linux cooked (SLL and SLL2), raw IP and BSD loopback"
             raise CaptureError(f"{self.path}: link type {link_type} is not read, only {known}")
-        return link_type
+        return Batch(_LINKS[link_type], [], [], [])
 
 
-def _parse(link_type: int, frame: bytes, wire_length: int) -> Packet | Unparsed:
-    if link_type in _ETHERTYPE_OFFSETS:
-        packet = parse_tagged(frame, _ETHERTYPE_OFFSETS[link_type], wire_length)
-    elif link_type == _LINUX_COOKED_2:
-        packet = parse_tagged(frame[:2] + frame[20:], 0, wire_length - 18)
-    else:
-        offset = _IP_OFFSETS[link_type]
-        version = int.from_bytes(frame[offset : offset + 1]) >> 4
+def _parse(link: Link, frame: bytes, wire_length: int) -> Packet | Unparsed:
+    if link.ethertype is None:
+        version = int.from_bytes(frame[link.ip : link.ip + 1]) >> 4
         if version not in ETHERTYPES.values():
             return "not_ip"
-        packet = parse_ip(frame, offset, 4 if version == 4 else 6, wire_length)
-    return packet
+        return parse_ip(frame, link.ip, 4 if version == 4 else 6, wire_length)
+    if gap := link.ip - link.ethertype - 2:
+        frame = frame[: link.ip - gap] + frame[link.ip :]
+    return parse_tagged(frame, link.ethertype, wire_length - gap)
 
 
 def write_pcapng(frames: Iterable[tuple[float, bytes, int, str]]) -> bytes:

@@ -13,7 +13,7 @@ Unparsed = Literal["not_ip", "malformed"]
 ETHERTYPES: dict[int, Family] = {0x0800: 4, 0x86DD: 6}
 _VLAN_TYPES = (0x8100, 0x88A8)
 _HOP_BY_HOP, _ROUTING, _FRAGMENT, _DESTINATION = 0, 43, 44, 60
-_EXTENSION_HEADERS = (_HOP_BY_HOP, _ROUTING, _FRAGMENT, _DESTINATION)
+EXTENSION_HEADERS = (_HOP_BY_HOP, _ROUTING, _FRAGMENT, _DESTINATION)
 _IPV4 = Struct("!BBH2xHBB2xII")
 _IPV6 = Struct("!H2xHBB16s16s")
 _PORTS = Struct("!HH")
@@ -106,7 +106,7 @@ def _parse_ipv6(frame: bytes, offset: int, room: int) -> tuple[Packet, int] | No
         return None
     packet = Packet(6, int.from_bytes(src), int.from_bytes(dst), protocol, length, ttl, first >> 6 & 63)
     cursor, end, depth, fragmented = offset + 40, offset + length, 0, False
-    while packet.protocol in _EXTENSION_HEADERS and packet.fragment != "later":
+    while packet.protocol in EXTENSION_HEADERS and packet.fragment != "later":
         depth += 1
         if depth > limits.IPV6_EXTENSION_HEADERS or cursor + 8 > end:
             return None

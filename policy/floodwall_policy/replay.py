@@ -5,14 +5,18 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, TypedDict
 
+import numpy as np
+
 from .buckets import Buckets
-from .matcher import Lists, judge
+from .likeness import UNUSUAL, Likeness
+from .matcher import Lists, Outcome, OverLimit, judge, within_limit
 from .model import Policy
+from .packet import Packet, Unparsed
 from .sieve import Sieve
 from .walk import build_walk
 
 if TYPE_CHECKING:
-    from .captures import Captured
+    from .captures import Batch
 
 
 class RuleResult(TypedDict):
@@ -33,35 +37,66 @@ class ReplayResult(TypedDict):
     rules: list[RuleResult]
 
 
-def replay(policy: Policy, packets: "Iterable[Captured]", lists: Lists) -> ReplayResult:
+class _Tally:
+    def __init__(self, policy: Policy, lists: Lists) -> None:
+        walk = build_walk([policy], datetime.now(UTC))
+        self._lists, self._buckets = lists, Buckets()
+        self._sieve, self._likeness = Sieve(walk), Likeness(walk, lists)
+        self.unparsed: Counter[str] = Counter()
+        self.rules = {
+            rule.name: RuleResult(name=rule.name, matched=0, dropped=0, would_drop=0, answered=0)
+            for rule in policy.rules
+        }
+
+    def add(self, batch: "Batch") -> None:
+        groups = self._likeness.groups(batch)
+        names, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
+        one_by_one = [UNUSUAL]
+        for name, first, size in zip(names.tolist(), firsts.tolist(), sizes.tolist(), strict=True):
+            if name != UNUSUAL and not self._add_group(batch.captured(first).packet, size):
+                one_by_one.append(name)
+        # Time steps back in real captures, and must not take tokens out of a bucket.
+        clock = np.maximum.accumulate(batch.times).clip(min=self._buckets.now).tolist()
+        for position in np.flatnonzero(np.isin(groups, one_by_one)).tolist():
+            self._buckets.now, packet = clock[position], batch.captured(position).packet
+            if isinstance(packet, str):
+                self.unparsed[packet] += 1
+            else:
+                self._count(self._judge(packet, self._buckets.over_limit), 1)
+        self._buckets.now = clock[-1]
+
+    def _add_group(self, packet: Packet | Unparsed, size: int) -> bool:
+        """False if it meets a rate limit, where each packet's fate depends on those before it."""
+        assert isinstance(packet, Packet)
+        outcome = self._judge(packet, within_limit)
+        if any(rule.rate for rule in outcome.matched):
+            return False
+        self._count(outcome, size)
+        return True
+
+    def _judge(self, packet: Packet, over_limit: OverLimit) -> Outcome:
+        return judge(self._sieve.candidates(packet), packet, self._lists, over_limit)
+
+    def _count(self, outcome: Outcome, packets: int) -> None:
+        for rule in outcome.matched:
+            self.rules[rule.name]["matched"] += packets
+        for rule in outcome.would_drop:
+            self.rules[rule.name]["would_drop"] += packets
+        if outcome.rule and outcome.verdict != "pass":
+            self.rules[outcome.rule.name]["dropped" if outcome.verdict == "drop" else "answered"] += packets
+
+
+def replay(policy: Policy, batches: "Iterable[Batch]", lists: Lists) -> ReplayResult:
     """Rate limits run on the capture's clock. Rules that have expired by today take no part."""
-    sieve, buckets = Sieve(build_walk([policy], datetime.now(UTC))), Buckets()
-    results = {
-        rule.name: RuleResult(name=rule.name, matched=0, dropped=0, would_drop=0, answered=0)
-        for rule in policy.rules
-    }
-    unparsed: Counter[str] = Counter()
-    count = 0
-    for time, packet in packets:
-        count += 1
-        if isinstance(packet, str):
-            unparsed[packet] += 1
-        elif candidates := sieve.candidates(packet):
-            # Time steps back in real captures, and must not take tokens out of a bucket.
-            if time > buckets.now:
-                buckets.now = time
-            outcome = judge(candidates, packet, lists, buckets.over_limit)
-            for rule in outcome.matched:
-                results[rule.name]["matched"] += 1
-            for rule in outcome.would_drop:
-                results[rule.name]["would_drop"] += 1
-            if outcome.rule and outcome.verdict != "pass":
-                results[outcome.rule.name]["dropped" if outcome.verdict == "drop" else "answered"] += 1
-    rules = list(results.values())
+    tally, packets = _Tally(policy, lists), 0
+    for batch in batches:
+        tally.add(batch)
+        packets += len(batch.frames)
+    rules = list(tally.rules.values())
     return ReplayResult(
-        packets=count,
-        dropped=unparsed["malformed"] + sum(rule["dropped"] for rule in rules),
+        packets=packets,
+        dropped=tally.unparsed["malformed"] + sum(rule["dropped"] for rule in rules),
         answered=sum(rule["answered"] for rule in rules),
-        malformed=unparsed["malformed"],
+        malformed=tally.unparsed["malformed"],
         rules=rules,
     )

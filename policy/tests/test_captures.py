@@ -1,13 +1,20 @@
 import gzip
+from collections import Counter
+from datetime import UTC, datetime
+from random import Random
 
 import pytest
 from policy_support.captures import pcap
 from policy_support.frames import frame
+from policy_support.generate import random_frame, random_lists, random_policy
 
 from floodwall_policy import validate_policy
+from floodwall_policy.buckets import Buckets
 from floodwall_policy.captures import Capture, CaptureError, write_pcapng
+from floodwall_policy.matcher import judge
 from floodwall_policy.packet import parse_ethernet
 from floodwall_policy.replay import replay
+from floodwall_policy.walk import build_walk
 
 FRAMES = [frame(src_port=53, payload=bytes(600)), frame("fd00:1::1", "fd00::2", "tcp", tcp_mss=1440)]
 
@@ -70,7 +77,7 @@ def test_replay_counts_each_rule(saved):
         {"name": "idle", "match": {}, "action": "drop", "mode": "disabled"},
     ]
     capture = saved(pcap([*FRAMES, frame(), frame(cut=4), bytes(60)], snap=80))
-    result = replay(validate_policy({"version": 1, "name": "p", "rules": rules}), capture, {})
+    result = replay(validate_policy({"version": 1, "name": "p", "rules": rules}), capture.batches(), {})
     assert [tuple(rule.values()) for rule in result.pop("rules")] == [
         ("watch", 2, 0, 2, 0),
         ("big", 1, 1, 0, 0),
@@ -84,4 +91,44 @@ def test_a_limit_runs_on_the_captures_clock_and_ignores_a_step_back(saved):
     rule = {"name": "r", "match": {}, "action": "rate_limit", "rate": {"pps": 1, "burst": 2, "per": "source"}}
     times = [10, 10, 10, 3, 11, 11]
     capture = saved(pcap([*((time, frame()) for time in times), (11, frame("198.19.0.2"))]))
-    assert replay(validate_policy({"version": 1, "name": "p", "rules": [rule]}), capture, {})["dropped"] == 3
+    assert (
+        replay(validate_policy({"version": 1, "name": "p", "rules": [rule]}), capture.batches(), {})[
+            "dropped"
+        ]
+        == 3
+    )
+
+
+def near_twins(rng, frame):
+    """Frames that differ from it in a bit or two, so that a group that is too wide would hold both."""
+    for _ in range(12):
+        changed = bytearray(frame)
+        for _ in range(rng.randint(0, 2)):
+            changed[rng.randrange(12, min(len(frame), 80))] ^= 1 << rng.randrange(8)
+        yield bytes(changed)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_replay_in_groups_counts_as_the_matcher_does_one_by_one(saved, monkeypatch, seed):
+    monkeypatch.setattr("floodwall_policy.captures._BATCH_BYTES", 200_000)
+    rng = Random(seed)
+    actions = ("pass", "drop", "rate_limit", "syn_cookie", "notrack")
+    policy, lists = random_policy(rng, rng.choice([1, 3, 10, 40]), actions=actions), random_lists(rng)
+    frames = [twin for _ in range(120) for twin in near_twins(rng, random_frame(rng, vlans=seed % 4 == 0))]
+    link_type, header = rng.choice([(1, 0), (1, 0), (101, 14)])
+    capture = saved(pcap([f[header:] for f in frames], link_type, snap=rng.choice([60, 96, 65535, 65535])))
+
+    walk, buckets, expected = build_walk([policy], datetime.now(UTC)), Buckets(), Counter()
+    for buckets.now, packet in capture:
+        if not isinstance(packet, str):
+            outcome = judge(walk, packet, lists, buckets.over_limit)
+            expected.update((rule.name, "matched") for rule in outcome.matched)
+            expected.update((rule.name, "would_drop") for rule in outcome.would_drop)
+            if outcome.verdict != "pass":
+                expected[outcome.rule.name, "dropped" if outcome.verdict == "drop" else "answered"] += 1
+
+    result = replay(policy, capture.batches(), lists)
+    found = {(rule["name"], key): rule[key] for rule in result["rules"] for key in rule.keys() - {"name"}}
+    assert +Counter(found) == expected
+    assert result["packets"] == len(frames)
+    assert result["malformed"] == sum(packet == "malformed" for _, packet in capture)
