@@ -7,7 +7,7 @@
  */
 #include <linux/pkt_cls.h>
 
-#include "classifier/parse.h"
+#include "classifier/plain.h"
 #include "classifier/sample.h"
 #include "classifier/walk.h"
 
@@ -73,13 +73,16 @@ static __always_inline enum verdict judge(struct frame frame) {
 
     if (!ruleset || !control || !totals || !walk)
         return VERDICT_PASSED;
-    struct needs needs = {.payload_bytes = ruleset->payload_bytes, .mss = ruleset->reads_mss};
-
-    if (joined)
-        needs = (struct needs){.payload_bytes = PAYLOAD_BYTES, .mss = true};
-    enum parsed parsed = parse(frame, &walk->packet, control->ethernet, needs);
+    bool ethernet = frame.is_xdp || control->ethernet;
+    enum parsed parsed = PARSED_IP;
     enum verdict verdict = VERDICT_DROPPED;
 
+    if (__builtin_expect(joined || !ethernet || !parse_plain(frame, &walk->packet, ruleset), 0)) {
+        struct needs needs = {.payload_bytes = joined ? PAYLOAD_BYTES : ruleset->payload_bytes,
+                              .mss = joined || ruleset->reads_mss};
+
+        parsed = parse(frame, &walk->packet, ethernet, needs);
+    }
     if (parsed == PARSED_NOT_IP)
         return VERDICT_PASSED;
     roll_dice(walk);

@@ -81,6 +81,16 @@ static __always_inline bool accept_length(struct frame frame, struct packet *pac
     return frame_reaches(frame, packet->network_offset + length);
 }
 
+static __always_inline void read_ipv4(struct packet *packet, const struct iphdr *ip) {
+    packet->ipv6 = false;
+    packet->fields[FIELD_SRC_HIGH] = packet->fields[FIELD_DST_HIGH] = 0;
+    packet->fields[FIELD_SRC_LOW] = bpf_ntohl(ip->saddr);
+    packet->fields[FIELD_DST_LOW] = bpf_ntohl(ip->daddr);
+    packet->fields[FIELD_PROTOCOL] = ip->protocol;
+    packet->fields[FIELD_TTL] = ip->ttl;
+    packet->fields[FIELD_DSCP] = ip->tos >> 2;
+}
+
 static __always_inline bool parse_ipv4(struct frame frame, struct packet *packet) {
     __u64 offset = read_once(packet->network_offset);
     const struct iphdr *ip = frame_peek(frame, offset, packet->spare, sizeof(*ip));
@@ -89,17 +99,11 @@ static __always_inline bool parse_ipv4(struct frame frame, struct packet *packet
         return false;
     __u64 length = bpf_ntohs(ip->tot_len);
 
-    packet->ipv6 = false;
+    read_ipv4(packet, ip);
     packet->kind = ip->frag_off & bpf_htons(0x1fff)   ? KIND_LATER_FRAGMENT
                    : ip->frag_off & bpf_htons(0x2000) ? KIND_FIRST_FRAGMENT
                                                       : 0;
     packet->transport_offset = offset + ip->ihl * 4;
-    packet->fields[FIELD_SRC_HIGH] = packet->fields[FIELD_DST_HIGH] = 0;
-    packet->fields[FIELD_SRC_LOW] = bpf_ntohl(ip->saddr);
-    packet->fields[FIELD_DST_LOW] = bpf_ntohl(ip->daddr);
-    packet->fields[FIELD_PROTOCOL] = ip->protocol;
-    packet->fields[FIELD_TTL] = ip->ttl;
-    packet->fields[FIELD_DSCP] = ip->tos >> 2;
     return accept_length(frame, packet, length, !length && ip->protocol == IPPROTO_TCP);
 }
 
@@ -142,24 +146,29 @@ static __always_inline bool skip_extensions(struct frame frame, struct packet *p
     return false;
 }
 
-static __always_inline bool parse_ipv6(struct frame frame, struct packet *packet) {
-    __u64 offset = read_once(packet->network_offset);
-    const struct ipv6hdr *ip = frame_peek(frame, offset, packet->spare, sizeof(*ip));
-
-    if (!ip || ip->version != 6)
-        return false;
+static __always_inline void read_ipv6(struct packet *packet, const struct ipv6hdr *ip) {
     const __be64 *addresses = (const __be64 *)ip + 1;
-    bool unset = !ip->payload_len && (ip->nexthdr == IPPROTO_TCP || ip->nexthdr == IPPROTO_HOPOPTS);
 
     packet->ipv6 = true;
-    packet->kind = 0;
-    packet->transport_offset = offset + sizeof(*ip);
 #pragma unroll
     for (int half = 0; half < 4; half++)
         packet->fields[FIELD_SRC_HIGH + half] = bpf_be64_to_cpu(addresses[half]);
     packet->fields[FIELD_PROTOCOL] = ip->nexthdr;
     packet->fields[FIELD_TTL] = ip->hop_limit;
     packet->fields[FIELD_DSCP] = bpf_ntohs(*(const __be16 *)ip) >> 6 & 63;
+}
+
+static __always_inline bool parse_ipv6(struct frame frame, struct packet *packet) {
+    __u64 offset = read_once(packet->network_offset);
+    const struct ipv6hdr *ip = frame_peek(frame, offset, packet->spare, sizeof(*ip));
+
+    if (!ip || ip->version != 6)
+        return false;
+    bool unset = !ip->payload_len && (ip->nexthdr == IPPROTO_TCP || ip->nexthdr == IPPROTO_HOPOPTS);
+
+    read_ipv6(packet, ip);
+    packet->kind = 0;
+    packet->transport_offset = offset + sizeof(*ip);
     return accept_length(frame, packet, bpf_ntohs(ip->payload_len) + sizeof(*ip), unset) &&
            skip_extensions(frame, packet);
 }
@@ -249,15 +258,19 @@ static __always_inline bool parse_transport(struct frame frame, struct packet *p
     return true;
 }
 
+static __always_inline void forget_fields(struct packet *packet, enum field first, enum field last) {
+#pragma unroll
+    for (enum field field = first; field <= last; field++)
+        packet->fields[field] = ABSENT;
+}
+
 static __always_inline enum parsed parse(struct frame frame, struct packet *packet, bool ethernet,
                                          struct needs needs) {
     __be16 ethertype;
 
-#pragma unroll
-    for (int field = FIELD_VLAN; field <= FIELD_ICMP_CODE; field++)
-        packet->fields[field] = ABSENT;
+    forget_fields(packet, FIELD_VLAN, FIELD_ICMP_CODE);
     packet->payload_length = 0;
-    if (frame.is_xdp || ethernet) {
+    if (ethernet) {
         ethertype = parse_ethernet(frame, packet);
     } else {
         ethertype = frame.skb->protocol;

@@ -19,9 +19,7 @@ static __always_inline __u64 lowest_bit(__u64 bits) {
 }
 
 /* Adds a link's rules to the candidates, and gives the next link. */
-__noinline int mark_link(struct walk *walk, const struct ruleset *ruleset, __u64 at) {
-    if (!walk || !ruleset)
-        return 0;
+static __always_inline __u32 mark_link(struct walk *walk, const struct ruleset *ruleset, __u64 at) {
     const struct link *link = &ruleset->links[at % MAX_LINKS];
     __u64 word = link->word, rules = link->rules;
 
@@ -38,10 +36,14 @@ __noinline int mark_link(struct walk *walk, const struct ruleset *ruleset, __u64
     return link->next;
 }
 
+__noinline int mark_later_link(struct walk *walk, const struct ruleset *ruleset, __u64 at) {
+    return walk && ruleset ? mark_link(walk, ruleset, at) : 0;
+}
+
 __noinline int mark_chain(struct walk *walk, const struct ruleset *ruleset, __u64 at) {
 #pragma unroll
     for (int links = 0; links < RULE_WORDS; links++) {
-        at = (__u32)mark_link(walk, ruleset, at);
+        at = (__u32)mark_later_link(walk, ruleset, at);
         if (!at)
             break;
     }
@@ -71,7 +73,8 @@ static __always_inline void find_candidates(struct walk *walk, const struct rule
             break;
         __u64 chain = ruleset->cells[index_cell(&route->indexes[i], &walk->packet)];
 
-        if (chain)
+        /* Most chains have one link, which is not worth a call. */
+        if (chain && __builtin_expect(chain = mark_link(walk, ruleset, chain), 0))
             mark_chain(walk, ruleset, chain);
     }
 }
@@ -144,36 +147,52 @@ __noinline int apply_rule(struct walk *walk, const struct ruleset *ruleset, cons
     return effects & EFFECT_PASS;
 }
 
-/* Tries a few candidates of one word. */
-static long try_candidates(__u32 turn __attribute__((unused)), const struct scope *scope) {
-    struct walk *walk = scope->walk;
-    const struct ruleset *ruleset = scope->ruleset;
-    __u64 candidates = walk->untried, word = walk->word;
+/* A plain drop is what a flood meets, so it is spared the call. */
+static __always_inline bool ends_walk(struct walk *walk, const struct ruleset *ruleset,
+                                      const struct rule *rule) {
+    if (__builtin_expect(rule->effects != (EFFECT_DROP | EFFECT_COUNT) || rule->checks | walk->serial, 0))
+        return apply_rule(walk, ruleset, rule);
+    struct rule_counts *counts = entry(&fw_counts_v1, rule->slot);
 
+    if (counts) {
+        count(&counts->matched, &walk->packet);
+        count(&counts->dropped, &walk->packet);
+    }
+    walk->drops = true;
+    return true;
+}
+
+/* Tries a few of one word's candidates, up to the first that fits. True when the walk is over. */
+static __always_inline bool try_candidates(struct walk *walk, const struct ruleset *ruleset, __u64 word,
+                                           __u64 candidates) {
     if (!candidates) {
         if (!walk->summary)
-            return LOOP_BREAK;
-        walk->word = word = lowest_bit(walk->summary) + 1;
+            return true;
+        word = lowest_bit(walk->summary) + 1;
         walk->summary &= walk->summary - 1;
         candidates = walk->candidates[word];
     }
     opaque(word);
     if (word >= RULE_WORDS)
-        return LOOP_BREAK;
-    const struct rule *rules = &ruleset->rules[walk->packet.ipv6 & 1][word * 64];
+        return true;
+    const struct rule *rules = &ruleset->rules[walk->packet.ipv6 & 1][word * 64], *rule;
+    bool fits;
 
 #pragma unroll
     for (int tried = 0; tried < BATCH; tried++) {
-        const struct rule *rule = &rules[lowest_bit(candidates)];
-
-        if (rule_fits(rule, &walk->packet) && apply_rule(walk, ruleset, rule))
-            return LOOP_BREAK;
+        rule = &rules[lowest_bit(candidates)];
         candidates &= candidates - 1;
-        if (!candidates)
+        fits = rule_fits(rule, &walk->packet);
+        if (fits || !candidates)
             break;
     }
+    walk->word = word;
     walk->untried = candidates;
-    return !(candidates | walk->summary);
+    return (fits && ends_walk(walk, ruleset, rule)) || !(walk->untried | walk->summary);
+}
+
+static long try_more(__u32 turn __attribute__((unused)), const struct scope *scope) {
+    return try_candidates(scope->walk, scope->ruleset, scope->walk->word, scope->walk->untried);
 }
 
 /* Sets `walk->drops` if the ruleset drops the packet. */
@@ -181,13 +200,11 @@ __noinline int walk_ruleset(struct walk *walk, const struct ruleset *ruleset) {
     if (!walk || !ruleset)
         return 0;
     const __u64 *payload = (const __u64 *)&walk->packet.payload[ruleset->signature_offset % 256];
-    struct scope scope = {.walk = walk, .ruleset = ruleset};
 
     walk->packet.fields[FIELD_SIGNATURE] = *payload & ruleset->signature_mask;
     find_candidates(walk, ruleset);
-    walk->word = 0;
-    walk->untried = walk->candidates[0];
-    if (walk->untried | walk->summary)
-        bpf_loop(MAX_RULES, try_candidates, &scope, 0);
+    /* Most walks end in their first turn, and never pay for the loop. */
+    if (!try_candidates(walk, ruleset, 0, walk->candidates[0]))
+        bpf_loop(MAX_RULES, try_more, &(struct scope){.walk = walk, .ruleset = ruleset}, 0);
     return 0;
 }
