@@ -1,7 +1,6 @@
 """Many agents in one process. They speak the real protocol about made-up traffic, to load a server."""
 
 import asyncio
-import json
 import random
 import time
 from collections import deque
@@ -10,6 +9,7 @@ from functools import lru_cache
 from typing import Any, get_args
 from uuid import uuid4
 
+from pydantic_core import to_json
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
@@ -105,7 +105,8 @@ class SimulatedAgent:
     def __init__(self, name: str, url: str, credential: str) -> None:
         self.name, self._url, self._credential = name, url, credential
         self._boot_id, self._chance = uuid4().hex, random.Random(name)
-        self._tops = _top_lists(self._chance)
+        # The simulation shares the machine with the server, so what never changes is encoded once.
+        self._tops = to_json(_top_lists(self._chance)).decode()
         self._snapshot: str | None = None
         self._unstored: deque[tuple[int, float]] = deque(maxlen=BUFFERED_REPORTS)
         self._measured = asyncio.Event()
@@ -133,7 +134,7 @@ class SimulatedAgent:
             "received": total(PASSED_PPS + ACTIVE_RULES * RULE_PPS),
             "dropped": dropped,
         }
-        return json.dumps(
+        moving = to_json(
             {
                 "type": "report",
                 "boot_id": self._boot_id,
@@ -143,7 +144,6 @@ class SimulatedAgent:
                 "complete": complete,
                 "interfaces": [{**interface, "dropped_by_layer": {"xdp": dropped}}],
                 "rules": rules,
-                "tops": self._tops,
                 "vectors": [["udp", PASSED_PPS, PASSED_PPS * PACKET_BYTES, 800, 240_000]],
                 "health": {
                     "softirq_share": 0.02,
@@ -153,6 +153,7 @@ class SimulatedAgent:
                 },
             }
         )
+        return f'{moving[:-1].decode()},"tops":{self._tops}}}'
 
     async def run(self) -> None:
         await asyncio.gather(self._measure(), self._stay_connected())

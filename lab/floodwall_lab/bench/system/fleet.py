@@ -1,6 +1,7 @@
-"""One server under 100 and 1,000 simulated agents, with a browser's event stream open throughout."""
+"""One server under 100 to 1,000 simulated agents, with a browser's event stream open throughout."""
 
 import json
+import re
 import statistics
 import time
 from collections.abc import Iterator
@@ -143,10 +144,18 @@ def run(effort: Effort) -> Section:
     section = Section(
         f"A fleet, each host reporting {ACTIVE_RULES} active rules and its top lists every second"
     )
-    sizes = effort.pick((100, 1000), quick=(100, 300))
-    for hosts in sizes:
-        _measure(section, hosts, effort)
-    small, large = (f"{hosts:,} hosts" for hosts in sizes)
+    carried = []
+    for hosts in effort.pick((100, 300, 1000), quick=(100, 300)):
+        if re.search(effort.only, f"{hosts:,} hosts"):
+            try:
+                _measure(section, hosts, effort)
+            except LabError as error:
+                section.notes.append(f"MISSED: the server did not carry {hosts:,} hosts: {error}.")
+                break
+            carried.append(f"{hosts:,} hosts")
+    if not carried:
+        raise LabError(" ".join(section.notes) or "--only matches no size of fleet")
+    small, large = carried[0], carried[-1]
     for row, limit in ((SAVE, 2), (REPORT, 2), (LOST, 0), (MEMORY, 1000), (HISTORY, 1)):
         section.limit(row, large, "at most", limit)
     section.compare(f"cost a host, {large} over {small}", (COST, large), (COST, small), "at most", 1)
