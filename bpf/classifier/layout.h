@@ -145,6 +145,9 @@ struct ruleset {
     struct rule rules[2][MAX_RULES];
     struct link links[MAX_LINKS];
     __u16 cells[MAX_CELLS];
+    /* A bit for each cell that is not empty. Random sources would sweep the cells themselves out of the
+     * cache. */
+    __u8 occupied[MAX_CELLS / 8];
 };
 
 enum check_type {

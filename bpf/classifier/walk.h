@@ -71,11 +71,16 @@ static __always_inline void find_candidates(struct walk *walk, const struct rule
     for (__u32 i = 0; i < MAX_INDEXES; i++) {
         if (i >= read_once(route->index_count))
             break;
-        __u64 chain = ruleset->cells[index_cell(&route->indexes[i], &walk->packet)];
+        __u64 cell = index_cell(&route->indexes[i], &walk->packet);
 
+        opaque(cell);
+        if (!(ruleset->occupied[cell / 8] >> cell % 8 & 1))
+            continue;
         /* Most chains have one link, which is not worth a call. */
-        if (chain && __builtin_expect(chain = mark_link(walk, ruleset, chain), 0))
-            mark_chain(walk, ruleset, chain);
+        __u32 rest = mark_link(walk, ruleset, ruleset->cells[cell]);
+
+        if (__builtin_expect(rest, 0))
+            mark_chain(walk, ruleset, rest);
     }
 }
 

@@ -14,7 +14,7 @@ from .layout import KINDS, MAX_CELLS, MAX_INDEXES, MAX_LINKS, RULE_WORDS, Field,
 _CHEAPER_TO_CHECK = 2
 _FEW_ENOUGH = 4
 # Cells for each one in use, so that most packets find an empty one.
-_SPARSENESS = 16
+_SPARSENESS = 32
 _FEWEST_CELLS = 32
 
 
@@ -24,6 +24,7 @@ class IndexWriter:
     def __init__(self, ruleset: Ruleset, side: int) -> None:
         self._routes = ruleset.routes[side]
         self._cells = np.frombuffer(ruleset.cells, np.uint16)
+        self._occupied = np.frombuffer(ruleset.occupied, np.uint8)
         self._links = np.frombuffer(ruleset.links, np.dtype(Link))
         self._free_cells = range(side * MAX_CELLS // 2, (side + 1) * MAX_CELLS // 2)
         self._free_links = range(side * MAX_LINKS // 2 + 1, (side + 1) * MAX_LINKS // 2)
@@ -78,6 +79,8 @@ class IndexWriter:
         shared = _is_shared(cells)
         self._cells[first + cells[~shared]] = self._lone_links[rules[~shared]]
         self._cells[first + np.unique(cells[shared])] = self._add_links(cells[shared], rules[shared])
+        filled = np.packbits(self._cells[first : first + (1 << bits)] != 0, bitorder="little")
+        self._occupied[first // 8 : first // 8 + len(filled)] = filled
         fields, shifts = zip(*filing.key, strict=True)
         for route in (self._routes[kind] for kind in kinds):
             route.indexes[route.index_count] = Index(fields, shifts, 64 - bits, first)

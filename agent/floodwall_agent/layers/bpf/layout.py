@@ -138,6 +138,7 @@ class Ruleset(Structure):
         rules=Rule * MAX_RULES * 2,
         links=Link * MAX_LINKS,
         cells=u16 * MAX_CELLS,
+        occupied=u8 * (MAX_CELLS // 8),
     )
 
 

@@ -10,8 +10,8 @@ from floodwall_policy.ranges import Ranges
 
 from .layout import LINE_BYTES, Set, as_lines
 
-# With fewer ranges to a cut, the directory itself would fall out of the cache.
-_RANGES_PER_CUT = 4
+# A cut's ranges mostly lie in one line. With smaller cuts, the directory itself would fall out of the cache.
+_BYTES_PER_CUT = LINE_BYTES // 2
 _ROWS_PER_PIECE = 1 << 16
 
 
@@ -53,7 +53,7 @@ def _directory(rows: NDArray[Any], wide: bool) -> tuple[Set, bytes]:
     half = int(wide and cuts_low)
     origin, ends = int(rows[0, half]), rows[:, half + rows.shape[1] // 2].astype(np.uint64)
     extent = int(ends[-1]) - origin
-    shift = min(63, max(0, extent.bit_length() - (len(rows) // _RANGES_PER_CUT).bit_length()))
+    shift = min(63, max(0, extent.bit_length() - (rows.nbytes // _BYTES_PER_CUT).bit_length()))
     cuts = (extent >> shift) + 1
     starts = (np.arange(cuts, dtype=np.uint64) << np.uint64(shift)) + np.uint64(origin)
     positions = np.append(np.searchsorted(ends, starts), len(rows)).astype(np.uint32)
