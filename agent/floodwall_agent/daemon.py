@@ -159,8 +159,8 @@ class Daemon:
         status.advice, status.lifelines = self._advice, self._lifelines
         self._link.outbox.put_status(status, even_if_same=even_if_same)
         # After a change or a repair, the saved ledgers no longer match the kernel's counters.
-        if (status.rules, status.events) != self._saved:
-            self._saved = status.rules, status.events
+        before, self._saved = self._saved, (status.rules, status.events)
+        if self._saved != before:
             self._host.save_history()
 
     def _accept(self, listener: socket.socket) -> None:

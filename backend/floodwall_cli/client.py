@@ -1,15 +1,17 @@
-"""The REST API, as the commands use it."""
+"""The REST API, as the commands use it. Importing httpx would double the time of a `block`."""
 
+import json
 import ssl
 from collections.abc import Iterator
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-
-import httpx
+from urllib import request
+from urllib.parse import urlencode
 
 from .options import CommandError
 
-_TIMEOUT_SECONDS = 120
+_TIMEOUT_SECONDS = 60
 
 
 class Refused(CommandError):
@@ -29,31 +31,32 @@ class Client:
         token = token.strip()
         if not (token and token.isascii() and token.isprintable()):
             raise CommandError("--token takes an API token, which is printable ASCII")
-        try:
-            self._http = httpx.Client(
-                base_url=f"{server}/api/v1",
-                headers={"Authorization": f"Bearer {token}"},
-                verify=_trust(server, ca_file),
-                timeout=httpx.Timeout(_TIMEOUT_SECONDS, connect=10),
-            )
-        except httpx.InvalidURL as error:
-            raise CommandError(f"--server: {error}") from None
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        # With only these handlers, no redirect is followed, and an error's body can be read like any other.
+        self._opener = request.OpenerDirector()
+        secure = request.HTTPSHandler(context=_trust(server, ca_file))
+        for handler in (request.ProxyHandler(), request.HTTPHandler(), secure, request.UnknownHandler()):
+            self._opener.add_handler(handler)
 
     def call(self, method: str, path: str, body: object = None, *, wait: float = 0, **query: Any) -> Any:
         """With `wait`, the server may take that much longer to answer."""
-        timeout = httpx.Timeout(_TIMEOUT_SECONDS + wait, connect=10)
-        params = query | {"wait": wait} if wait else query
+        given = {name: value for name, value in (query | {"wait": wait or None}).items() if value is not None}
+        url = f"{self._server}/api/v1{path}?{urlencode(given)}".removesuffix("?")
+        data = None if body is None else json.dumps(body).encode()
         try:
-            response = self._http.request(method, path, json=body, params=params, timeout=timeout)
-        except httpx.HTTPError as error:
+            asked = request.Request(url, data, self._headers, method=method)
+            with self._opener.open(asked, timeout=_TIMEOUT_SECONDS + wait) as response:
+                status, kind, reply = response.status, response.headers.get_content_type(), response.read()
+        except (OSError, HTTPException, ValueError) as error:
             hint = ": name its CA with --ca-file" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
-            raise CommandError(f"cannot reach {self._server}: {error or 'no answer'}{hint}") from None
-        kind = response.headers.get("content-type", "")
-        if kind.startswith("application/problem+json"):
-            raise Refused(response.json())
-        if not (response.is_success and kind.startswith("application/json")):
-            raise CommandError(f"{self._server} gave status {response.status_code}, and no Floodwall reply")
-        return response.json()
+            raise CommandError(
+                f"cannot reach {self._server}: {getattr(error, 'reason', error)}{hint}"
+            ) from None
+        if kind == "application/problem+json":
+            raise Refused(json.loads(reply))
+        if status // 100 != 2 or kind != "application/json":
+            raise CommandError(f"{self._server} gave status {status}, and no Floodwall reply")
+        return json.loads(reply)
 
     def items(self, path: str) -> Iterator[Any]:
         page = self.call("GET", path)

@@ -1,4 +1,4 @@
-"""Reading a policy from a server that may be newer than this agent."""
+"""Reading policies that were read before in nearly the same form, perhaps by a newer release."""
 
 import json
 from functools import lru_cache
@@ -41,6 +41,16 @@ def lenient_policy(data: dict[str, Any]) -> ReceivedPolicy:
     known = {key: value for key, value in data.items() if key not in (*_SERVER_ONLY_KEYS, "rules")}
     head = validate(ReceivedPolicy, known | {"rules": [], "unreadable": tuple(unreadable)})
     return head.model_copy(update={"rules": rules})
+
+
+def edited_policy(data: dict[str, Any]) -> Policy:
+    """As `validate_policy`, for a stored document in which few rules have changed."""
+    try:
+        rules = [_read_rule(json.dumps(written)) for written in data["rules"]]
+    except (DocumentError, TypeError):
+        # Read as a whole, it fails with the rule's place in the document.
+        return validate(Policy, data)
+    return validate(Policy, data | {"rules": rules})
 
 
 class _RuleList(BaseModel):

@@ -22,8 +22,9 @@ class Outbox:
 
     def put_status(self, status: Status, *, even_if_same: bool = False) -> None:
         with self._changed:
-            if even_if_same or status != self._status:
-                self._status, self._status_due = status, True
+            before, self._status = self._status, status
+            if even_if_same or status != before:
+                self._status_due = True
                 self._changed.notify()
 
     def put_report(self, measurement: Measurement) -> None:

@@ -60,9 +60,10 @@ class Reporter:
         return Measurement(report, self._moved())
 
     def _moved(self) -> RuleTotals:
-        if (placements := self._reconciler.placements()) != self._placements:
-            self._placements = placements
-            self._layers = {(p.interface, f"{p.policy}/{p.name}"): p.layer for p in placements}
+        # The new list is kept even if it is equal, since the very same objects compare much faster.
+        before, self._placements = self._placements, self._reconciler.placements()
+        if self._placements != before:
+            self._layers = {(p.interface, f"{p.policy}/{p.name}"): p.layer for p in self._placements}
         moved: RuleTotals = {}
         for interface, ledger in self._reconciler.memory.ledgers.items():
             reported = self._reported.get(interface, {})

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import Body, Query, Response
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from floodwall_policy.documents import validate_policy
 from floodwall_policy.errors import DocumentError
 from floodwall_policy.model import Rule
+from floodwall_policy.received import edited_policy
 from floodwall_policy.values import Name
 
 from ..auth.access import Operator, Viewer
@@ -91,7 +91,7 @@ async def put_rule(
     rules.insert(position, {"name": rule, **body.document()})
     try:
         saved = await save_policy(
-            db, operator, validate_policy(document), message=message, confirm_by=confirm_by
+            db, operator, edited_policy(document), message=message, confirm_by=confirm_by
         )
     except DocumentError as error:
         own = ("rules", position)
@@ -115,5 +115,5 @@ async def delete_rule(
     """Remove one rule."""
     document = await _editable(db, name, if_match, confirm_by)
     del document["rules"][_existing_position(document, rule)]
-    policy = validate_policy(document)
+    policy = edited_policy(document)
     return answer(response, await save_policy(db, operator, policy, message=message, confirm_by=confirm_by))

@@ -10,8 +10,8 @@ from pydantic import Field
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from floodwall_policy.documents import validate_policy
 from floodwall_policy.model import Policy
+from floodwall_policy.received import edited_policy
 
 from ..audit.service import audit
 from ..auth.access import Actor
@@ -64,10 +64,11 @@ async def store_policy(
     await check_policy(session, policy)
     head = await find_head(session, policy.name)
     before = await document_of(session, head.revision) if head else None
-    if head and before == policy.document():
+    document = policy.document()
+    if head and before == document:
         head.undone = None
         return SavedPolicy.of(head, "unchanged")
-    head = await write_revision(session, actor, policy, head, message=message, confirm_by=confirm_by)
+    head = await _write(session, actor, policy, head, (before, document), message, confirm_by)
     return SavedPolicy.of(head, "updated" if before else "created")
 
 
@@ -81,8 +82,21 @@ async def write_revision(
     confirm_by: datetime | None = None,
 ) -> PolicyHead:
     """Make the document the policy's current revision, unchecked. The caller holds the lock."""
+    before = await document_of(session, head.revision) if head else None
+    return await _write(session, actor, policy, head, (before, policy.document()), message, confirm_by)
+
+
+async def _write(
+    session: AsyncSession,
+    actor: Actor,
+    policy: Policy,
+    head: PolicyHead | None,
+    documents: tuple[Document | None, Document],
+    message: str | None,
+    confirm_by: datetime | None,
+) -> PolicyHead:
+    previous, document = documents
     number = 1 + (await session.scalar(select(func.max(Revision.number)).filter_by(policy=policy.name)) or 0)
-    document = policy.document()
     revision = Revision(
         policy=policy.name,
         number=number,
@@ -97,7 +111,6 @@ async def write_revision(
         size=len(orjson.dumps(document)),
         lists=sorted(policy.lists),
     )
-    previous = await document_of(session, head.revision) if head else None
     after = {"revision": number, **_changed_rules(previous, document)}
     if confirm_by:
         after["confirm_by"] = confirm_by
@@ -158,5 +171,5 @@ async def edit_policy(
     document = change(await document_of(session, head.revision) if head else None)
     if document is None:
         return await delete_policy(session, actor, head, message) if head else None
-    policy = validate_policy(document)
+    policy = edited_policy(document)
     return await save_policy(session, actor, policy, message=message, confirm_by=confirm_by)
