@@ -15,6 +15,16 @@ const volatile bool cookie_ethernet = true;
 
 COOKIE_ARRAY(cookie_parsed, BPF_MAP_TYPE_PERCPU_ARRAY, struct packet, 1);
 
+#define COOKIE_RECENT 256
+#define COOKIE_BATCH_NANOSECONDS 4000000
+
+struct cookie_completion {
+    __u64 sequences;
+    __u64 time;
+};
+
+COOKIE_ARRAY(cookie_recent, BPF_MAP_TYPE_PERCPU_ARRAY, struct cookie_completion, COOKIE_RECENT);
+
 #ifdef WITH_OWN_COOKIE
 struct bpf_tcp_req_attrs {
     __u32 rcv_tsval;
@@ -65,9 +75,18 @@ static __always_inline int cookie_complete(struct frame frame, const struct cook
                                            struct cookie_segment *segment, struct bpf_sock *socket) {
     struct tcp_sock *listener = socket->state == BPF_TCP_LISTEN ? bpf_skc_to_tcp_sock(socket) : NULL;
     struct cookie_proof proof = {.tag = packet->tag};
+    struct cookie_completion *recent = entry(&cookie_recent, (cookie_in_ack(segment) >> 8) % COOKIE_RECENT);
+    __u64 sequences = (__u64)segment->tcp.seq << 32 | segment->tcp.ack_seq;
 
-    if (!listener || !cookie_is_local(segment))
+    if (!listener || !recent || !cookie_is_local(segment))
         return TC_ACT_UNSPEC;
+    /*
+     * A whole batch from the NIC passes tc before any of it reaches TCP, and a client's first data is often
+     * in one with its ACK. Given a request of its own, that data would be lost. Left alone, it finds the
+     * socket.
+     */
+    if (recent->sequences == sequences && segment->now - recent->time < COOKIE_BATCH_NANOSECONDS)
+        return cookie_accept_queue_is_full(listener) ? TC_ACT_SHOT : TC_ACT_UNSPEC;
     bool valid = cookie_check(segment, &proof) ? cookie_open(frame, packet, segment, listener, &proof)
                                                : cookie_listener_accepts(socket, segment);
     struct cookie_counts *counts = entry(&cookie_counts, proof.tag);
@@ -78,8 +97,10 @@ static __always_inline int cookie_complete(struct frame frame, const struct cook
      */
     if (cookie_accept_queue_is_full(listener))
         return valid ? TC_ACT_UNSPEC : TC_ACT_SHOT;
-    if (valid && counts)
+    if (valid && counts) {
         counts->handshakes_completed++;
+        *recent = (struct cookie_completion){.sequences = sequences, .time = segment->now};
+    }
     return TC_ACT_UNSPEC;
 }
 

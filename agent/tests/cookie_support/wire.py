@@ -69,8 +69,9 @@ class Wire:
             protocol="tcp", src_port=source_port, dst_port=port, src_mac=self.host.peer_mac, **fields
         )
 
-    def ack(self, port, cookie, source_port=40000, family=4):
-        fields = {"tcp_flags": ["ack"], "ident": _CLIENT_ISN + 1, "tcp_mss": None}
+    def ack(self, port, cookie, source_port=40000, family=4, payload=b""):
+        flags = ["ack", "psh"] if payload else ["ack"]
+        fields = {"tcp_flags": flags, "ident": _CLIENT_ISN + 1, "tcp_mss": None, "payload": payload}
         return self.syn(port, source_port, family, acknowledged=(cookie + 1) % 2**32, **fields)
 
     def send(self, *frames):

@@ -21,7 +21,7 @@ from cookie_support.connections import (
     receive,
     terms,
 )
-from cookie_support.site import cookie_rule, until
+from cookie_support.site import BPF_ENGINES, cookie_rule, until
 from cookie_support.wire import Wire
 
 pytestmark = pytest.mark.kernel
@@ -147,6 +147,20 @@ def test_data_stands_in_for_a_lost_third_ack(site, family):
     server = accept(site, listener)
     assert receive(server, 5) == b"hello"
     exchange(client, server)
+
+
+@pytest.mark.parametrize("engine", BPF_ENGINES, ids=str)
+def test_data_in_one_batch_with_the_third_ack_is_kept(make_site, engine):
+    site = make_site(engine).protect()
+    listener, wire = listen(site, port := next_port()), Wire(site)
+    cookie = wire.cookie(port)
+    # After a first frame the device now waits before it polls again, as a busy NIC does.
+    site.host.ethtool("-K", "eth0", "gro", "on")
+    patience = "cd /sys/class/net/eth0 && echo 50000000 > gro_flush_timeout && echo 2 > napi_defer_hard_irqs"
+    site.host.run("sh", "-c", patience)
+    wire.send(wire.syn(port, 40001), wire.ack(port, cookie), wire.ack(port, cookie, payload=b"hello"))
+    assert receive(accept(site, listener), 5) == b"hello"
+    assert site.counts().handshakes_completed == 1
 
 
 @pytest.mark.parametrize("family", [4, 6])
