@@ -60,4 +60,6 @@ test("the first password is set by the printed link, and then signs in", async (
   await field(page, "Password").fill("the second password");
   await page.keyboard.press("Enter");
   await expect(page.getByText("No hosts yet")).toBeVisible();
+  // Its polls would otherwise outlast the server.
+  await page.close();
 });

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
+import { stripVTControlCharacters } from "node:util";
 import { expect } from "@playwright/test";
 
 export const commandPath = (name: string) =>
@@ -16,7 +17,8 @@ export async function running(
   const child = spawn(commandPath(name), parameters);
   const ended = once(child, "exit");
   let printed = "";
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (printed += text));
+  for (const stream of [child.stdout, child.stderr])
+    stream.on("data", (text) => (printed += stripVTControlCharacters(String(text))));
   try {
     await expect.poll(() => printed, { timeout: 120_000 }).toMatch(greeting);
     await use(greeting.exec(printed)?.slice(1) ?? []);

@@ -3,7 +3,7 @@
 import { fileURLToPath } from "node:url";
 import type { Page } from "@playwright/test";
 import { running } from "../support/commands";
-import { button, fill, putInDraft, review, row } from "../support/editor";
+import { button, fill, putInDraft, row } from "../support/editor";
 import { browserTest, expect } from "../support/fixtures";
 
 const MINUTES = { timeout: 180_000 };
@@ -41,9 +41,6 @@ test("the demo's story", async ({ page, demo: [url, name, password] }) => {
   await button(page, "Templates").click();
   await panel("Invalid TCP flags").getByRole("button").click();
   await putInDraft(page, "Add rule", { Name: "dns-fragments", Protocol: "udp", "Source ports": "53" });
-  await expect(await review(page)).toContainText("Sampled on 3 hosts");
-  await shoot(page, "review");
-  await button(page.getByRole("dialog"), "Close").click();
   await expect(row(page, "dns-per-client")).toContainText(/[1-9]\d* pps/);
   await shoot(page, "policy", 760);
 
@@ -55,4 +52,5 @@ test("the demo's story", async ({ page, demo: [url, name, password] }) => {
   await protection;
   await expect(panel("Situation")).toContainText("Attack is being stopped");
   await shoot(page, "overview", 1000);
+  await page.close();
 });

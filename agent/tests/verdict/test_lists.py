@@ -77,7 +77,7 @@ def test_an_entry_removed_from_one_list_stays_in_another(rig):
 
 def spaced_list(size):
     """Single addresses, and every tenth a network, with a gap behind each."""
-    starts = {4: parse_address("11.0.0.0")[1], 6: parse_address("fd00:aa::")[1]}
+    starts = {4: parse_address("240.0.0.0")[1], 6: parse_address("fd00:aa::")[1]}
     spans = []
     for number in range(size):
         family = 6 if number % 6 == 5 else 4
