@@ -31,13 +31,8 @@ static __always_inline __u64 cookie_pseudo_header(const struct cookie_segment *s
 /* Sums up to one buffer of the frame's bytes. */
 static __always_inline __s64 cookie_sum_chunk(struct frame frame, struct cookie_segment *segment,
                                               __u32 offset, __u64 length) {
-    if (length > COOKIE_CHUNK_BYTES)
-        length = COOKIE_CHUNK_BYTES;
-    opaque(length);
-    if (length < 1 || length > COOKIE_CHUNK_BYTES)
-        return -1;
     __builtin_memset(segment->buffer, 0, sizeof(segment->buffer));
-    if (!frame_copy(frame, offset, segment->buffer, length))
+    if (!frame_copy_some(frame, offset, segment->buffer, length, COOKIE_CHUNK_BYTES))
         return -1;
     return bpf_csum_diff(NULL, 0, segment->buffer, sizeof(segment->buffer), 0);
 }

@@ -27,17 +27,31 @@ static __always_inline bool cookie_copy_directly(struct frame frame, __u64 offse
     return true;
 }
 
+/* From 1 to `most` words, or 0. Linux 6.1 forgets the bounds of a length that has been on the stack. */
+static __always_inline __u64 cookie_bounded(__u64 length, int most) {
+    opaque(length);
+    length -= 1;
+    opaque(length);
+    return length < 4ul * most ? length + 1 : 0;
+}
+
 static __always_inline bool cookie_load(struct frame frame, __u32 offset, __u32 *words, __u64 length,
                                         int most) {
-    return cookie_copy_directly(frame, offset, words, length, most, false) ||
-           frame_copy(frame, offset, words, length);
+    if (cookie_copy_directly(frame, offset, words, length, most, false))
+        return true;
+    length = cookie_bounded(length, most);
+    return length && frame_copy(frame, offset, words, length);
 }
 
 static __always_inline bool cookie_store(struct frame frame, __u32 offset, __u32 *words, __u64 length,
                                          int most) {
     /* One direct write anywhere in a tc program has the kernel copy every shared skb before it runs. */
-    if (!frame.is_xdp)
-        return bpf_skb_store_bytes(frame.skb, offset, words, length, 0) == 0;
-    return cookie_copy_directly(frame, offset, words, length, most, true) ||
-           bpf_xdp_store_bytes(frame.xdp, offset, words, length) == 0;
+    if (frame.is_xdp && cookie_copy_directly(frame, offset, words, length, most, true))
+        return true;
+    length = cookie_bounded(length, most);
+    if (!length)
+        return false;
+    if (frame.is_xdp)
+        return bpf_xdp_store_bytes(frame.xdp, offset, words, length) == 0;
+    return bpf_skb_store_bytes(frame.skb, offset, words, length, 0) == 0;
 }
