@@ -27,7 +27,8 @@ _ADDRESS_OFFSETS = {"src": {4: 12, 6: 8}, "dst": {4: 16, 6: 24}}
 
 
 def _word(rows: Column, offset: int) -> Column:
-    return rows[:, offset].astype(np.int64) << 8 | rows[:, offset + 1]
+    word: Column = rows[:, offset].astype(np.int64) << 8 | rows[:, offset + 1]
+    return word
 
 
 def _edges(sets: Iterable[Ranges | None]) -> list[int]:
