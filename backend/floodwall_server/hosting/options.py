@@ -14,6 +14,13 @@ from sqlalchemy import exc, make_url
 from .errors import StartError
 
 
+def server_context() -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    # Debian's Python leaves the oldest version to the system's settings.
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    return context
+
+
 @dataclass(frozen=True)
 class Options:
     listen: str
@@ -64,7 +71,7 @@ class Options:
     def operators_certificate(self) -> ssl.SSLContext | None:
         if self.tls_cert is None:
             return None
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context = server_context()
         try:
             context.load_cert_chain(self.tls_cert, self.tls_key, password="")
         except OSError as error:

@@ -21,7 +21,7 @@ from ..core.config import Config
 from ..core.runtime import Runtime, first_line
 from .errors import StartError
 from .migrate import migrate
-from .options import Options
+from .options import Options, server_context
 from .postgres import PrivatePostgres
 from .restore import restore
 from .server import http_server
@@ -107,10 +107,7 @@ async def _run(
     authority, setup_token = await _first_steps(options, database_url, options.needs_own_ca(host))
     notes, chores = [], [asyncio.create_task(_collect_garbage())]
     if authority:
-        tls, names = (
-            ssl.create_default_context(ssl.Purpose.CLIENT_AUTH),
-            await asyncio.to_thread(options.own_names),
-        )
+        tls, names = server_context(), await asyncio.to_thread(options.own_names)
         authority.issue(tls, names)
         chores.append(asyncio.create_task(_keep_certified(authority, tls, names)))
         options.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
