@@ -40,6 +40,7 @@ class Outbox:
     def stored(self, run: str, sequence: int) -> None:
         with self._changed:
             self._backlog.stored(run, sequence)
+            self._changed.notify()
 
     def rewind(self) -> None:
         """Start over, for a new connection."""

@@ -2,11 +2,12 @@
 
 from collections import deque
 from dataclasses import dataclass
+from functools import reduce
 
 from pydantic_core import to_json
 
 from floodwall_policy.model import LayerName
-from floodwall_policy.wire.report import Report
+from floodwall_policy.wire.report import MOST_MERGED, UNMERGED_AT_FIRST, Report
 
 from ..reconcile.ledger import COMMON_COLUMNS, Row, rule_counts
 
@@ -25,6 +26,10 @@ class Measurement:
     report: Report
     moved: RuleTotals
 
+    def followed_by(self, later: "Measurement") -> "Measurement":
+        """Counters are cumulative, so a report can stand for the one before it too."""
+        return Measurement(later.report, self.moved | later.moved)
+
 
 class Backlog:
     """It is not safe for two threads at once."""
@@ -37,6 +42,7 @@ class Backlog:
         self._stored_run = ""
         # The run whose totals this connection has been given in full.
         self._introduced = ""
+        self._unmerged = UNMERGED_AT_FIRST
 
     def __len__(self) -> int:
         return len(self._sent) + len(self._unsent)
@@ -52,14 +58,24 @@ class Backlog:
         self._unsent.extendleft(reversed(self._sent))
         self._sent.clear()
         self._introduced = ""
+        self._unmerged = len(self._unsent) + UNMERGED_AT_FIRST
 
     def take(self) -> tuple[Measurement, bool] | None:
-        """The next to send, and whether it is complete."""
-        if not self._unsent:
+        """The next to send, and whether it is complete.
+
+        A server that is behind gets fewer reports, so that its queue stays short and a status gets through.
+        """
+        if not self._unsent or (not self._unmerged and self._sent and len(self._unsent) < MOST_MERGED):
             return None
-        measurement = self._unsent.popleft()
-        self._sent.append(measurement)
-        run = measurement.report.boot_id
+        taken = [self._unsent.popleft()]
+        run = taken[0].report.boot_id
+        if self._unmerged:
+            self._unmerged -= 1
+        else:
+            while self._unsent and len(taken) < MOST_MERGED and self._unsent[0].report.boot_id == run:
+                taken.append(self._unsent.popleft())
+        self._sent.extend(taken)
+        measurement = reduce(Measurement.followed_by, taken)
         if run == self._introduced:
             return measurement, False
         self._introduced = run
@@ -80,12 +96,12 @@ class Backlog:
 
 
 def _halved(queue: deque[Measurement]) -> deque[Measurement]:
-    """Counters are cumulative, so a report can stand for the one before it too. The first is a baseline."""
+    """The first is kept, since it is a baseline."""
     kept: deque[Measurement] = deque()
     absorbs = False
     for position, found in enumerate(queue):
         if absorbs and kept[-1].report.boot_id == found.report.boot_id:
-            kept[-1], absorbs = Measurement(found.report, kept[-1].moved | found.moved), False
+            kept[-1], absorbs = kept[-1].followed_by(found), False
         else:
             kept.append(found)
             absorbs = position > 0

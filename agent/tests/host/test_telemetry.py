@@ -4,7 +4,7 @@ from floodwall_agent.layers.base import FrameSample
 from floodwall_agent.link.backoff import Backoff
 from floodwall_agent.telemetry.backlog import MOST_REPORTS, MOST_RULE_TOTALS, Backlog, Measurement, encode
 from floodwall_agent.telemetry.reservoir import Reservoir, thin
-from floodwall_policy.wire.report import Report
+from floodwall_policy.wire.report import MOST_MERGED, UNMERGED_AT_FIRST, Report
 from floodwall_policy.wire.snapshot import SampleRequest
 
 
@@ -57,9 +57,47 @@ def test_a_long_outage_is_bounded_and_loses_no_count(seconds, rules):
     for sequence in range(1, seconds + 1):
         backlog.add(measurement(sequence, *names, *(["once"] if sequence == 2 else [])))
         assert len(backlog) <= min(MOST_REPORTS, MOST_RULE_TOTALS // rules)
+    backlog.rewind()
     reports = drain(backlog)
     assert (reports[0].sequence, reports[-1].sequence) == (1, seconds)
     assert [matched(report)["once"] for report in reports if "once" in matched(report)] == [2]
+
+
+def settled_backlog():
+    backlog = Backlog()
+    for sequence in range(UNMERGED_AT_FIRST):
+        backlog.add(measurement(sequence))
+        assert len(drain(backlog)) == 1
+    backlog.stored("run", 99)
+    return backlog
+
+
+def test_a_server_that_keeps_up_gets_every_report():
+    backlog = settled_backlog()
+    for sequence in range(100, 110):
+        backlog.add(measurement(sequence))
+        assert [report.sequence for report in drain(backlog)] == [sequence]
+        backlog.stored("run", sequence)
+
+
+def test_a_server_that_is_behind_gets_fewer_reports_and_every_count():
+    backlog, sent = settled_backlog(), []
+    for sequence in range(100, 102 + MOST_MERGED):
+        backlog.add(measurement(sequence, f"rule-{sequence}"))
+        sent += drain(backlog)
+    assert [report.sequence for report in sent] == [100, 100 + MOST_MERGED]
+    assert matched(sent[1]) == {f"rule-{n}": n for n in range(101, 101 + MOST_MERGED)}
+    backlog.stored("run", 100 + MOST_MERGED)
+    assert [report.sequence for report in drain(backlog)] == [101 + MOST_MERGED]
+
+
+def test_reports_that_were_merged_on_a_dying_link_fill_the_gap_one_by_one():
+    backlog = settled_backlog()
+    for sequence in range(100, 160):
+        backlog.add(measurement(sequence))
+        drain(backlog)
+    backlog.rewind()
+    assert [report.sequence for report in drain(backlog)] == list(range(100, 160))
 
 
 def samples(count, verdict="passed", weight=1.0, mark=b"x"):

@@ -18,7 +18,7 @@ from floodwall_lab.stack.server import LabServer
 from floodwall_policy.plan import InterfaceFindings, LayerFinding
 from floodwall_policy.wire.base import LINK_PATH, MAX_MESSAGE_BYTES
 from floodwall_policy.wire.messages import read_server_message
-from floodwall_policy.wire.report import TOP_ENTRIES, Dimension, Samples
+from floodwall_policy.wire.report import MOST_MERGED, TOP_ENTRIES, UNMERGED_AT_FIRST, Dimension, Samples
 from floodwall_policy.wire.snapshot import ReportsStored, SampleRequest, Snapshot
 from floodwall_policy.wire.status import PolicyOutcome, RulePlacement, Status
 
@@ -109,9 +109,11 @@ class SimulatedAgent:
         self._tops = to_json(_top_lists(self._chance)).decode()
         self._snapshot: str | None = None
         self._unstored: deque[tuple[int, float]] = deque(maxlen=BUFFERED_REPORTS)
-        self._measured = asyncio.Event()
+        self._changed = asyncio.Event()
         self.link: ClientConnection | None = None
         self.connections = 0
+        # Reports that a later one stood for, because the server was behind.
+        self.merged = 0
         # While `marked`, a rule named after the host outdoes all others. It began at `marked_at`.
         self.marked = False
         self.marked_at: float | None = None
@@ -163,7 +165,7 @@ class SimulatedAgent:
         while True:
             await asyncio.sleep(began + sequence - time.monotonic())
             self._unstored.append((sequence, began + sequence))
-            self._measured.set()
+            self._changed.set()
             sequence += 1
 
     async def _stay_connected(self) -> None:
@@ -188,14 +190,19 @@ class SimulatedAgent:
             await asyncio.sleep(1)
 
     async def _send_reports(self, link: ClientConnection) -> None:
-        sent = -1
+        sent, unmerged = -1, len(self._unstored) + UNMERGED_AT_FIRST
         with suppress(WebSocketException):
             while True:
-                self._measured.clear()
-                for sequence, clock in [report for report in self._unstored if report[0] > sent]:
-                    await link.send(self.report(sequence, clock, complete=sent < 0))
-                    sent = sequence
-                await self._measured.wait()
+                unsent = [report for report in self._unstored if report[0] > sent]
+                server_is_behind = len(unsent) < len(self._unstored)
+                if not unsent or (unmerged <= 0 and server_is_behind and len(unsent) < MOST_MERGED):
+                    self._changed.clear()
+                    await self._changed.wait()
+                    continue
+                *merged, (sequence, clock) = unsent[: 1 if unmerged > 0 else MOST_MERGED]
+                await link.send(self.report(sequence, clock, complete=sent < 0))
+                sent, unmerged = sequence, unmerged - 1
+                self.merged += len(merged)
 
     async def _listen(self, link: ClientConnection) -> None:
         async for text in link:
@@ -206,6 +213,8 @@ class SimulatedAgent:
                 case ReportsStored(sequence=stored):
                     while self._unstored and self._unstored[0][0] <= stored:
                         self._unstored.popleft()
+                    if self._unstored:
+                        self._changed.set()
                 case SampleRequest(id=request_id):
                     await link.send(Samples(request_id=request_id, recent=[]).model_dump_json())
 

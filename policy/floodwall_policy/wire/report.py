@@ -12,10 +12,15 @@ from .status import CookieCounts
 # A sample keeps this much of a frame: its headers, and the start of its payload.
 SAMPLE_BYTES = 128
 TOP_ENTRIES = 10
+# While the server has yet to store a report, an agent sends one for this many seconds. The host stays fresh.
+MOST_MERGED = 3
+# What a connection may send unmerged beyond its backlog, since a server is slow while a fleet reconnects.
+UNMERGED_AT_FIRST = 20
 
 Word = Annotated[str, Field(pattern=r"^[ -~]{0,64}$")]
 Seconds = Annotated[float, Field(ge=0, le=1e10)]
-Total = Annotated[int, Field(ge=0, lt=2**63)]
+# The bound fits 64 bits, which makes checking it much cheaper.
+Total = Annotated[int, Field(ge=0, le=2**63 - 1)]
 # Cumulative packets, then IP bytes.
 Pair = tuple[Total, Total]
 Dimension = Literal[

@@ -1,4 +1,4 @@
-"""One server under 100 to 1,000 simulated agents, with a browser's event stream open throughout."""
+"""One server under 100 to 2,000 simulated agents, with a browser's event stream open throughout."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from floodwall_lab.bench.system import usage
 from floodwall_lab.bench.system.history import DAY, fill_a_day
 from floodwall_lab.errors import LabError
 from floodwall_lab.stack import LabServer, Stack
-from floodwall_lab.stack.simulated import ACTIVE_RULES, LABELS, SimulatedFleet, simulated_policy
+from floodwall_lab.stack.simulated import ACTIVE_RULES, LABELS, MOST_HOSTS, SimulatedFleet, simulated_policy
 from floodwall_lab.waiting import wait_for
 
 SAVE = "a save, until every host's acknowledgement: worst"
@@ -25,6 +25,8 @@ HISTORY, LABEL_HISTORY = "a day's history, the fleet", "a day's history, by a la
 COST = "processor time a host, server and database"
 SETTLING_SECONDS = 4
 MARKED_AT_ONCE = 15
+# A larger fleet sets no target. It shows what happens past the limit.
+TARGET_HOSTS = 1000
 
 
 @contextmanager
@@ -131,6 +133,7 @@ def _measure(section: Section, hosts: int, effort: Effort) -> None:
         add(COST, share * 10 / hosts, "ms/s")
         add("every link dropped at once, until all are back", _reconnection_delay(server, fleet), "s")
         add(LOST, _missing_seconds(server, hosts, since), "")
+        add("reports merged into the next", sum(agent.merged for agent in fleet.agents), "")
         add(MEMORY, usage.megabytes(pid, "VmHWM"), "MB")
         add("database memory", sum(usage.megabytes(child, "Pss") for child in usage.descendants(pid)), "MB")
         disk = fill_a_day(server)
@@ -145,14 +148,16 @@ def run(effort: Effort) -> Section:
         f"A fleet, each host reporting {ACTIVE_RULES} active rules and its top lists every second"
     )
     carried = []
-    for hosts in effort.pick((100, 300, 1000), quick=(100, 300)):
+    for hosts in effort.pick((100, TARGET_HOSTS, MOST_HOSTS), quick=(100, 300)):
         if re.search(effort.only, f"{hosts:,} hosts"):
             try:
                 _measure(section, hosts, effort)
             except LabError as error:
-                section.notes.append(f"MISSED: the server did not carry {hosts:,} hosts: {error}.")
+                verdict = "MISSED" if hosts <= TARGET_HOSTS else "The limit"
+                section.notes.append(f"{verdict}: the server did not carry {hosts:,} hosts: {error}.")
                 break
-            carried.append(f"{hosts:,} hosts")
+            if hosts <= TARGET_HOSTS or not carried:
+                carried.append(f"{hosts:,} hosts")
     if not carried:
         raise LabError(" ".join(section.notes) or "--only matches no size of fleet")
     small, large = carried[0], carried[-1]
