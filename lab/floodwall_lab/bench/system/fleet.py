@@ -147,7 +147,7 @@ def run(effort: Effort) -> Section:
     section = Section(
         f"A fleet, each host reporting {ACTIVE_RULES} active rules and its top lists every second"
     )
-    carried = []
+    carried: list[str] = []
     for hosts in effort.pick((100, TARGET_HOSTS, MOST_HOSTS), quick=(100, 300)):
         if re.search(effort.only, f"{hosts:,} hosts"):
             try:
