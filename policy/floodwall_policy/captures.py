@@ -1,6 +1,7 @@
 """Capture files: reading pcap and pcapng, and writing pcapng."""
 
 import logging
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -88,7 +89,7 @@ class Capture:
         log.propagate = False
         try:
             with self.path.open("rb") as file:
-                yield from self._read(file)
+                yield from self._read(file, complaints)
         except OSError as error:
             raise CaptureError(f"{self.path}: cannot be read: {error.strerror}") from None
         except Scapy_Exception:
@@ -100,7 +101,7 @@ class Capture:
                 f"{self.path} is damaged or cut short, and was read that far: {complaints.messages[0]}"
             )
 
-    def _read(self, file: BinaryIO) -> Iterator[Batch]:
+    def _read(self, file: BinaryIO, complaints: _Complaints) -> Iterator[Batch]:
         reader = RawPcapReader(file)
         classic = not isinstance(reader, RawPcapNgReader)
         link_type = reader.linktype & _LINK_TYPE_BITS if classic else _ETHERNET
@@ -121,6 +122,11 @@ class Capture:
             batch.frames.append(frame)
             batch.wire_lengths.append(about.wirelen)
             size += len(frame) + _BYTES_PER_FRAME
+        # A gzip stream that breaks off raises EOFError, of which the reader does not even tell its log.
+        try:
+            reader.f.read(1)
+        except (EOFError, OSError, zlib.error) as error:
+            complaints.messages.append(str(error))
         if size:
             yield batch
 

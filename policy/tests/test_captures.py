@@ -1,4 +1,5 @@
 import gzip
+import zlib
 from collections import Counter
 from datetime import UTC, datetime
 from random import Random
@@ -67,6 +68,17 @@ def test_a_file_that_ends_in_a_packet_says_so(saved):
     assert next(iter(capture)).packet.src_port == 53
     list(capture)
     assert "cut short" in capture.warning
+
+
+@pytest.mark.parametrize("ending", [b"", b"\xff" * 8], ids=["cut", "damaged"])
+@pytest.mark.parametrize(
+    "data", [pcap(FRAMES * 100), write_pcapng((1.5, f, len(f), "") for f in FRAMES * 100)], ids=["pcap", "ng"]
+)
+def test_a_gzipped_file_that_breaks_off_is_read_that_far_and_says_so(saved, data, ending):
+    packer = zlib.compressobj(wbits=31)
+    capture = saved(packer.compress(data[: len(data) // 2]) + packer.flush(zlib.Z_FULL_FLUSH) + ending)
+    assert 0 < len(list(capture)) <= 100
+    assert "damaged or cut short" in capture.warning
 
 
 def test_replay_counts_each_rule(saved):
