@@ -19,6 +19,9 @@ from .model import Policy
 
 _MOST_VALUES = 1_000_000
 _CHARACTERS_A_VALUE = 16
+_LABEL_MAPPINGS = ("hosts", "labels")
+_TEXT_TAG = "tag:yaml.org,2002:str"
+_NUMBER_AND_BOOLEAN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "bool")}
 
 
 class _Composer(Composer):
@@ -45,6 +48,9 @@ class _Composer(Composer):
             self._values += 1
             self._sizes[node] = self._values - before
         self._check(event)
+        # A label is text. As numbers, 1.10 and 007 would select the hosts that carry 1.1 and 7.
+        if isinstance(node, MappingNode) and isinstance(index, ScalarNode) and index.value in _LABEL_MAPPINGS:
+            node.value = [(_as_text(key), _as_text(value)) for key, value in node.value]
         return node
 
     def _check(self, event: Any) -> None:
@@ -53,13 +59,19 @@ class _Composer(Composer):
             raise DocumentError([Problem((), message, event.start_mark.line + 1)])
 
 
+def _as_text(node: Node) -> Node:
+    if isinstance(node, ScalarNode) and node.tag in _NUMBER_AND_BOOLEAN_TAGS:
+        return ScalarNode(_TEXT_TAG, node.value, node.start_mark, node.end_mark)
+    return node
+
+
 class _Constructor(SafeConstructor):
     def construct_text(self, node: ScalarNode) -> str:
         # JSON spells a character beyond 16 bits as two escapes.
         return str(self.construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
-_Constructor.add_constructor("tag:yaml.org,2002:str", _Constructor.construct_text)
+_Constructor.add_constructor(_TEXT_TAG, _Constructor.construct_text)
 # YAML would take a time without a zone for UTC, and the model asks for one.
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_text)
 
@@ -116,8 +128,9 @@ def load_documents(text: str | bytes) -> list[Any]:
         )
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise DocumentError([Problem((), f"not valid YAML: {message}{_hint(message)}", line)]) from None
-    except (YAMLError, ValueError, TypeError) as error:
-        cause = str(error).splitlines()[0]
+    # The library lets Python's own errors through for a bad directive, escape or tagged value.
+    except (YAMLError, ValueError, TypeError, LookupError, OverflowError, AssertionError) as error:
+        cause = str(error).partition("\n")[0] or "a value does not fit its tag"
         raise DocumentError([Problem((), f"not valid YAML in UTF-8: {cause}")]) from None
 
 

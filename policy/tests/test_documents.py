@@ -43,6 +43,11 @@ def test_a_document_keeps_what_was_written():
     }
 
 
+def test_a_label_is_read_as_it_is_spelled():
+    (policy,) = read_policies(EDGE.replace("rack: 12, spare: off", "rack: 007, release: 1.10, 443: true"))
+    assert policy.hosts == {"role": "web", "rack": "007", "release": "1.10", "443": "true"}
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_yaml_and_json_round_trip(seed):
     policy = random_policy(random.Random(seed), 20, pins=0.2)
@@ -98,6 +103,11 @@ def test_an_error_names_the_file_the_line_and_the_field(tmp_path):
             "1,000,000 values",
         ),
         ("!!python/object/apply:os.getpid []", "not valid YAML"),
+        ("%YAML 1.3\n---\n" + EDGE, "not valid YAML"),
+        ("priority: !!bool maybe", "not valid YAML"),
+        ("rules: !!omap [a: 1, a: 2]", "not valid YAML"),
+        ('description: "\\UFFFFFFFF"', "not valid YAML"),
+        (EDGE.replace("rack: 12", "rack:"), "hosts.rack"),
         (b"name: \xff\xfe\xfd", "UTF-8"),
         ("#" * (limits.DOCUMENT_BYTES + 1), "4 MiB"),
     ],
