@@ -84,6 +84,14 @@ FIREWALLS = {
         " udp dport 8000 redirect to 53; }; }",
         "listener_cookie",
     ),
+    "catch-all": (
+        firewall(f"{STATEFUL} ip daddr . tcp dport vmap {{ 198.18.0.1 . 8000 : accept, * : drop }};"),
+        OWN,
+    ),
+    "chain-without-a-name": (
+        firewall("tcp dport 22 jump { ip saddr 198.18.0.0/24 accept; drop; };", "accept"),
+        "in chain main of table inet host in JSON: give any chain that is written inside it a name",
+    ),
     "syn-by-source": (
         firewall("tcp flags syn ip saddr != 198.18.0.0/24 drop;", "accept"),
         "synproxy would let clients past rule 2 in chain main of table inet host",
@@ -127,6 +135,15 @@ def test_the_engine_follows_the_firewall(allowed, name):
         site.host.nft(f"delete table {rules.split()[1]} host")
     site.check()
     assert (site.status().engine, site.host.sysctl(TCP_LOOSE)) == (OWN, "1")
+
+
+@pytest.mark.parametrize("backend", ["nft", "legacy"])
+def test_a_firewall_that_cannot_be_read_fails_the_cookie_rule_alone(make_site, backend):
+    site = make_site(FIRST_CHOICE)
+    site.host.run(f"iptables-{backend}", "-A", "INPUT", "-m", "comment", "--comment", "two\nlines")
+    site.apply(cookie_rule(), {"name": "other", "match": {"dst_port": 1}, "action": "drop"})
+    assert (site.status().state, site.status("other").state) == ("failed", "enforced")
+    assert "cookies need a look at the firewall" in site.status().reason
 
 
 def test_strict_conntrack_matters_only_behind_a_firewall_that_asks_it(make_site):

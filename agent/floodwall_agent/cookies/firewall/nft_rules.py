@@ -88,6 +88,10 @@ class _RuleReader:
 
     def rules(self, label: str, statements: list[Json]) -> Iterator[FirewallRule]:
         """One rule for each entry of a verdict map or of a set of concatenations, and else at most one."""
+        if any(isinstance(statement, str) for statement in statements):
+            raise ValueError(
+                f"nftables cannot list {label} in JSON: give any chain that is written inside it a name"
+            )
         conditions = [_Condition()]
         for kind, body in (entry for statement in statements for entry in statement.items()):
             if kind == "match":
@@ -122,14 +126,13 @@ class _RuleReader:
 
     def _match(self, left: Json, operator: str, right: Any) -> list[_Condition]:
         """The alternatives under which it holds."""
-        if "concat" in left:
-            parts = left["concat"]
-            if operator != "==" or not any(_field(part) == "dport" for part in parts):
-                return [_UNKNOWN]
-            rows = (zip(parts, value["concat"], strict=True) for value in self._values(right))
-            return [reduce(_Condition.both, (self._match(p, "==", v)[0] for p, v in row)) for row in rows]
         with suppress(KeyError, TypeError, ValueError):
-            return [self._condition(left, operator, right)]
+            if "concat" not in left:
+                return [self._condition(left, operator, right)]
+            parts = left["concat"]
+            if operator == "==" and any(_field(part) == "dport" for part in parts):
+                rows = (zip(parts, value["concat"], strict=True) for value in self._values(right))
+                return [reduce(_Condition.both, (self._match(p, "==", v)[0] for p, v in row)) for row in rows]
         return [_UNKNOWN]
 
     def _condition(self, left: Json, operator: str, right: Any) -> _Condition:

@@ -2,7 +2,7 @@
 
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ class FirewallWatch:
     def __init__(self) -> None:
         self._nftables: tuple[Nftables, NftablesReader] | None = None
         self._generation: int | None = None
-        self._nft_chains: list[BaseChain] = []
+        self._nft = Firewall()
         self._legacy: dict[Family, list[str]] = {}
         self._legacy_due = 0.0
         self._firewall = Firewall()
@@ -38,7 +38,9 @@ class FirewallWatch:
         """The same object for as long as no rule has changed."""
         try:
             if self._refresh_nftables() | self._refresh_legacy() or self._firewall.unread:
-                self._firewall = Firewall((*self._nft_chains, *self._legacy_chains()))
+                legacy = _understood(self._legacy_chains())
+                chains = self._nft.base_chains + legacy.base_chains
+                self._firewall = Firewall(chains, self._nft.unread or legacy.unread)
         except (NftablesError, _UnreadError) as error:
             self._firewall = Firewall(unread=str(error))
         return self._firewall
@@ -48,18 +50,7 @@ class FirewallWatch:
         nftables, reader = self._nftables
         if (generation := reader.generation()) == self._generation:
             return False
-        tables = [item["table"] for item in nftables.run([{"list": {"tables": None}}]) if "table" in item]
-        saved = cache(lambda family: _read_saved(_save(family, "nft"), family))
-        self._nft_chains = []
-        for table in tables:
-            if table["family"] not in nft_rules.FAMILIES or table["name"].startswith("floodwall"):
-                continue
-            listing = nftables.run([{"list": {"table": {"family": table["family"], "name": table["name"]}}}])
-            if any("xt" in part for item in listing for part in item.get("rule", {}).get("expr", ())):
-                # nftables cannot show the extensions that iptables-nft has put there.
-                self._nft_chains += saved(nft_rules.FAMILIES[table["family"]][0]).get(table["name"], [])
-            elif "dormant" not in table.get("flags", ()):
-                self._nft_chains += nft_rules.read_table(listing, cache(partial(_elements, table)))
+        self._nft = _understood(_nft_chains(nftables))
         self._generation = generation
         return True
 
@@ -79,6 +70,29 @@ class FirewallWatch:
     def close(self) -> None:
         if self._nftables:
             self._nftables[1].close()
+
+
+def _understood(chains: Iterable[BaseChain]) -> Firewall:
+    """The host's rules can take forms that the readers do not know, and none of them may end the agent."""
+    try:
+        return Firewall(tuple(chains))
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        return Firewall(unread=f"one of them is not understood ({error})")
+
+
+def _nft_chains(nftables: Nftables) -> Iterator[BaseChain]:
+    tables = [item["table"] for item in nftables.run([{"list": {"tables": None}}]) if "table" in item]
+    saved = cache(lambda family: _read_saved(_save(family, "nft"), family))
+    for table in tables:
+        if table["family"] not in nft_rules.FAMILIES or table["name"].startswith("floodwall"):
+            continue
+        listing = nftables.run([{"list": {"table": {"family": table["family"], "name": table["name"]}}}])
+        statements = (part for item in listing for part in item.get("rule", {}).get("expr", ()))
+        if any(isinstance(part, dict) and "xt" in part for part in statements):
+            # nftables cannot show the extensions that iptables-nft has put there.
+            yield from saved(nft_rules.FAMILIES[table["family"]][0]).get(table["name"], [])
+        elif "dormant" not in table.get("flags", ()):
+            yield from nft_rules.read_table(listing, cache(partial(_elements, table)))
 
 
 def _elements(table: Json, kind: str, name: str) -> list[Any]:
