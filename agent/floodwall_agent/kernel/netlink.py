@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pyroute2 import IPRoute, NetlinkDumpInterrupted
 
 _ARPHRD_ETHER, _ARPHRD_LOOPBACK = 1, 772
-_RTN_UNICAST = 1
+_RTN_UNICAST, _RTN_LOCAL = 1, 2
 _RTM_NEWLINK, _RTM_DELLINK, _RTM_NEWROUTE, _RTM_DELROUTE = 16, 17, 24, 25
 # The multicast groups for links, and for the addresses and routes of both families.
 _GROUPS = 0x1 | 0x10 | 0x40 | 0x100 | 0x400
@@ -116,6 +116,8 @@ class NetworkWatch:
                 touched.add(int.from_bytes(event[20:24], sys.byteorder))
             elif kind in (_RTM_NEWROUTE, _RTM_DELROUTE):
                 rerouted = rerouted or event[17] == 0  # The prefix length.
+                # A local route makes addresses the host's own, and no address event tells of that.
+                stale = stale or event[23] == _RTN_LOCAL
             else:
                 stale = True
         if stale or touched or rerouted:

@@ -138,6 +138,17 @@ def test_a_new_address_is_answered_for(make_site):
     assert site.counts().cookies_sent == 2
 
 
+def test_a_new_local_route_is_answered_for_though_no_address_changed(make_site):
+    site = make_site(FIRST_CHOICE).protect()
+    listener = listen(site, 8000)
+    site.host.peer.ip("route add 198.18.5.0/24 via 198.18.0.1")
+    site.check()
+    site.host.ip("route add local 198.18.5.0/24 dev lo")
+    site.check()
+    exchange(*connect(site, listener, to="198.18.5.5"))
+    assert site.counts().cookies_sent == 1
+
+
 def test_a_sysctl_is_changed_only_when_allowed_and_is_put_back(make_site):
     site = make_site(FIRST_CHOICE)
     site.host.sysctl(SYNCOOKIES, 0)
