@@ -41,6 +41,7 @@ class Dialer:
         self._host, self._prefix = parts.hostname or "", parts.path
         self._port = parts.port or (443 if parts.scheme == "https" else 80)
         self._endpoints = list(remembered)
+        self._has_connected = False
 
     def connect(self) -> socket.socket:
         """A policy may have cut off the resolver, so a name that does not resolve is no obstacle."""
@@ -58,15 +59,17 @@ class Dialer:
                 cause = error
             else:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._has_connected = True
                 return connection
         raise self.unreachable(cause)
 
     def _learn(self, endpoints: list[Endpoint]) -> None:
-        # The addresses before these stay admitted, since an open connection may be using one.
         earlier = self._endpoints
         self._endpoints = list(dict.fromkeys(endpoints))[:_MOST_ENDPOINTS]
         if set(self._endpoints) != set(earlier):
-            self._admit(self.url, [*self._endpoints, *earlier[:_MOST_ENDPOINTS]])
+            # The addresses before these stay admitted if an open connection may be using one.
+            in_use = earlier[:_MOST_ENDPOINTS] if self._has_connected else []
+            self._admit(self.url, list(dict.fromkeys(self._endpoints + in_use)))
 
     def unreachable(self, cause: Exception) -> AgentError:
         if isinstance(cause, ssl.SSLCertVerificationError):

@@ -89,3 +89,13 @@ def test_a_name_that_no_longer_resolves_is_dialled_at_its_last_address(server, m
         del resolves["floodwall.test"]
         with Dialer(url, admitted).connect() as connection:
             assert connection.getpeername() == (server.address, server.port)
+
+
+def test_an_address_that_the_server_has_left_is_admitted_only_while_it_may_be_in_use(server, machine):
+    here, former, admitted = (server.address, server.port), ("198.19.5.5", server.port), []
+    dialer = Dialer(f"http://{server.address}:{server.port}", [here, former], lambda _, e: admitted.append(e))
+    with machine.inside():
+        dialer.connect().close()
+        assert admitted == [[here]]
+        dialer._learn([former])
+    assert admitted[1:] == [[former, here]]
