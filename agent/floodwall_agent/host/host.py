@@ -93,13 +93,19 @@ class Host:
     def receive(self, snapshot: Snapshot, bases: Iterable[ListBase] = ()) -> None:
         for base in bases:
             self.state.lists.add(base)
-        was_holding, self.holding = self.holding, None
         self.server.waiting, self._retry_wait = snapshot, _FIRST_RETRY_SECONDS
-        self._enforce()
-        if was_holding:
-            self._save()
+        if self.holding:
+            self._end_holding()
         else:
+            self._enforce()
             self._save_server()
+
+    def _end_holding(self) -> None:
+        """There is no falling back on what is saved, which may be less than the kernel holds."""
+        self._run_timers()
+        if self._apply_waiting(self.local):
+            self.holding = None
+            self._save()
 
     def apply_local(self, policy: LocalPolicy, bases: Iterable[ListBase], options: Options) -> None:
         """On ApplyError nothing has changed."""
@@ -166,15 +172,17 @@ class Host:
         """Once a second: undo what was not confirmed, expire list entries, try again, and read back."""
         if self.state.problem:
             self.state.retry()
+        retry = self.failure is not None and self._retry_at <= self._clocks.since_boot()
         if not self.holding:
             stale_at = self.in_force.stale_at if self.in_force else None
-            retry = self.failure is not None and self._retry_at <= self._clocks.since_boot()
             before = self.server.good
             lapsed = self._run_timers()
             if lapsed or retry or (stale_at is not None and stale_at <= self._now()):
                 self._enforce()
             if lapsed or self.server.good is not before:
                 self._save_server()
+        elif retry:
+            self._end_holding()
         if self.off:
             # Synproxy's table stays until the last connection through it has ended.
             self.cookies.tick()
@@ -202,17 +210,22 @@ class Host:
 
     def _apply_newest(self, local: LocalState) -> None:
         """The waiting snapshot if it can be applied, and otherwise the last good one."""
-        if waiting := self.server.waiting:
-            try:
-                self._apply(waiting, local, strict=True)
-            except ApplyError as error:
-                self._fail(error)
-            else:
-                self.server.good, self.server.waiting, self.failure = waiting, None, None
-                return
+        if self._apply_waiting(local):
+            return
         self._apply(self.server.good or NO_SNAPSHOT, local, strict=False)
-        if not waiting:
+        if not self.server.waiting:
             self.failure = None
+
+    def _apply_waiting(self, local: LocalState) -> bool:
+        if (waiting := self.server.waiting) is None:
+            return False
+        try:
+            self._apply(waiting, local, strict=True)
+        except ApplyError as error:
+            self._fail(error)
+            return False
+        self.server.good, self.server.waiting, self.failure = waiting, None, None
+        return True
 
     def _apply(self, snapshot: Snapshot, local: LocalState, *, strict: bool) -> None:
         composition = self._composer.compose(snapshot, local, self._now(), strict=strict)

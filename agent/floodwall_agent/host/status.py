@@ -46,13 +46,13 @@ def server_status(host: Host) -> Status:
     if host.off:
         policies = all_off(host.wanted)
     else:
-        failure = host.holding or str(host.failure or "") or None
+        failure = str(host.failure or "") or host.holding
         problem = host.reconciler.problem()
         policies = outcomes(host.wanted, host.in_force, host.timers, rules, failure=failure, problem=problem)
     return Status(
         agent_version=_agent_version(),
         kernel=platform.release(),
-        snapshot_id=None if host.holding else host.wanted.id or None,
+        snapshot_id=None if host.holding and not host.failure else host.wanted.id or None,
         off=host.off,
         error=problems(host),
         policies=policies,

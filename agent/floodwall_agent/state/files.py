@@ -94,8 +94,8 @@ class Record(Generic[M]):
             # On a full disk the copy's blocks are the ones to be had. It may go only if the first is sound.
             try:
                 self._read(self.path)
-            except ValueError:
-                self.path.unlink()
+            except (FileNotFoundError, ValueError):
+                self.path.unlink(missing_ok=True)
             else:
                 self._copy.unlink(missing_ok=True)
             write_atomically(self.path, data, durable=self._durable)

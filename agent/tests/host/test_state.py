@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 from agent_support.documents import base, listed, port, revision, snapshot
+from agent_support.faults import KERNEL_WORDS
 
 from floodwall_agent.state.files import Record
 from floodwall_agent.state.records import Sysctls
@@ -79,6 +80,37 @@ def test_with_its_state_lost_the_agent_leaves_the_kernel_alone_until_a_policy_ar
 
 
 @pytest.mark.kernel
+@pytest.mark.parametrize("cause", ["list", "kernel"])
+def test_with_its_state_lost_a_policy_that_fails_takes_nothing_away(agent, machine, cause):
+    push(agent.start(layers=["tc"]))
+    agent.close()
+    for path in files_in(agent.folder):
+        path.unlink()
+    lists = {"bad": ListReference(digest=ENTRIES.digest)}
+    later = snapshot(revision(2, port(2), listed("bad")), lists=lists)
+    for _ in ("one restart", "another"):
+        agent.refusals.clear()
+        agent.start()
+        if cause == "list":
+            agent.receive(later)
+        else:
+            agent.refusals.add(("tc", "prepare"))
+            agent.receive(later, ENTRIES)
+        agent.wait(60)
+        assert (machine.stopped(1, 2), machine.stopped_sources("198.19.7.7")) == ([1], ["198.19.7.7"])
+        assert (agent.status.snapshot_id, agent.outcomes) == (later.id, {"edge": ("failed", None)})
+        assert (KERNEL_WORDS if cause == "kernel" else "@bad") in agent.status.policies[0].error
+
+    agent.refusals.clear()
+    if cause == "list":
+        agent.receive(later, ENTRIES)
+    agent.wait(60)
+    assert (machine.stopped(1, 2), agent.status.error) == ([2], None)
+    agent.reboot()
+    assert (machine.stopped(1, 2), agent.outcomes) == ([2], {"edge": ("applied", 2)})
+
+
+@pytest.mark.kernel
 def test_off_needs_no_state(agent, machine):
     agent.start().apply(port(1, layer="tc"), port(2, layer="raw"))
     agent.close()
@@ -86,6 +118,13 @@ def test_off_needs_no_state(agent, machine):
     agent.folder.mkdir()
     agent.open().turn_off()
     assert machine.stopped(1, 2) == []
+
+
+@pytest.mark.kernel
+def test_a_first_save_on_a_full_disk_names_the_cause(small_disk):
+    fill(small_disk)
+    with pytest.raises(OSError, match="No space left on device"):
+        Record(small_disk / "some.state", Sysctls).save(Sysctls())
 
 
 @pytest.mark.kernel
