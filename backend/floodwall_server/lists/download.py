@@ -38,6 +38,9 @@ class _CheckedTransport(httpx.AsyncHTTPTransport):
         self._allowed_networks = allowed_networks
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        # The client takes any number for a port, and the socket then fails with an error that is not HTTP's.
+        if not 0 <= (request.url.port or 0) < 2**16:
+            raise DownloadError("the publisher redirects to a port that does not exist")
         host = request.url.raw_host.decode()
         *others, last = await checked_addresses(host, self._allowed_networks)
         for address in others:

@@ -88,11 +88,12 @@ def test_a_feed_is_fetched_conditionally_and_follows_a_small_change(api, publish
         ({"body": b"<html>Slow down, 192.0.2.1</html>"}, "web page"),
         ({"body": addresses(41), "status": 503}, "status 503"),
         ({"body": addresses(30), "Content-Length": 9999}, "complete"),
+        ({"body": b"", "status": 302, "Location": "http://127.0.0.1:99999/"}, "port"),
         ({"body": addresses(19)}, "held for review: the reply has 19 entries"),
         ({"body": addresses(200)}, "held for review"),
         ({"body": addresses(40) + b"0.0.0.0/0\n"}, "covers 4,294,967,296 IPv4 addresses"),
     ],
-    ids=["empty", "html", "status", "cut", "smaller", "larger", "wider"],
+    ids=["empty", "html", "status", "cut", "port", "smaller", "larger", "wider"],
 )
 def test_a_doubtful_reply_keeps_the_last_good_copy_and_its_age(api, publisher, reply, cause):
     good_at = api.get("/lists/drop").json()["feed"]["good_at"]
