@@ -25,26 +25,26 @@ async def get_locked(session: AsyncSession, name: str) -> NamedList:
 
 
 def create(session: AsyncSession, actor: Actor, name: str) -> NamedList:
-    stored = NamedList(name=name, description=None, feed=None)
-    _set_base(stored, ReadList(ListBase.of(()), 0, []))
+    stored = NamedList(name=name, description=None, feed=None, entries_read=0, reader_warnings=[])
+    _set_base(stored, ListBase.of(()))
     session.add(stored)
     audit(session, actor, "list.create", name)
     return stored
 
 
 async def replace_base(session: AsyncSession, actor: Actor, stored: NamedList, reading: ReadList) -> None:
+    # These are of the text, which can change while its addresses stay the same.
+    stored.entries_read, stored.reader_warnings = reading.entries, reading.warnings
     if stored.digest == reading.base.digest:
         return
     before = {"ipv4": stored.ipv4, "ipv6": stored.ipv6}
-    _set_base(stored, reading)
+    _set_base(stored, reading.base)
     after = {"ipv4": stored.ipv4, "ipv6": stored.ipv6}
     audit(session, actor, "list.replace", stored.name, before=before, after=after)
     await notify(session, SNAPSHOTS)
 
 
-def _set_base(stored: NamedList, reading: ReadList) -> None:
-    base = reading.base
+def _set_base(stored: NamedList, base: ListBase) -> None:
     stored.data, stored.digest = bytes(base.data), base.digest
     stored.ipv4, stored.ipv6 = base.counts[4], base.counts[6]
-    stored.entries_read, stored.reader_warnings = reading.entries, reading.warnings
     stored.changed_at = now()

@@ -38,6 +38,12 @@ def test_a_list_is_merged_shown_and_replaced(api, bad):
     assert (item["description"], item["ipv4"], item["ipv6"]) == ("scanners", 1, 1)
 
 
+def test_the_warnings_are_those_of_the_last_upload_even_if_its_addresses_are_the_same(api):
+    plain, table = "198.19.0.1\n198.19.0.1\n", "attacker,victim\n198.19.0.1,198.18.0.1\n"
+    replies = [api.put("/lists/bad/content", content=text).json() for text in (plain, table, plain)]
+    assert [(shown["entries_read"], len(shown["warnings"])) for shown in replies] == [(2, 0), (1, 1), (2, 0)]
+
+
 def test_a_bad_file_a_preview_and_a_dry_run_change_nothing(api, bad):
     assert "line 2" in refused(api.put("/lists/bad/content", content="198.19.0.1\n198.19.0.256"))[1]
     assert refused(api.put("/lists/bad", json={"entries": ["198.19.0.1", "x"]}))[0] == "entries[1]"
