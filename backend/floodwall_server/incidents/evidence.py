@@ -1,6 +1,6 @@
 """An incident's samples: taking them, and telling the attack from normal traffic."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
@@ -92,6 +92,19 @@ async def attacks_under_way(session: AsyncSession) -> list[tuple[Incident, list[
     ]
 
 
+def hosts_due(hosts: Iterable[AttackedHost], kept: Mapping[int, list[IncidentSamples]]) -> list[AttackedHost]:
+    """Those of the busiest whose samples are out of date, or that have none while there is room."""
+    busiest = nlargest(_SAMPLED_HOSTS, hosts, key=lambda host: host.peak_pps)
+    new = [host for host in busiest if host.id not in kept]
+    outdated = [
+        host
+        for host in busiest
+        if (rows := kept.get(host.id))
+        and (rows[-1].vectors != host.vectors or now() - rows[-1].time >= _REFRESH)
+    ]
+    return outdated + new[: max(_MOST_KEPT_HOSTS - len(kept), 0)]
+
+
 async def _collect(
     runtime: Runtime, session: AsyncSession, incident: Incident, hosts: list[AttackedHost]
 ) -> None:
@@ -99,14 +112,7 @@ async def _collect(
     kept: dict[int, list[IncidentSamples]] = {}
     for row in await session.scalars(query.where(IncidentSamples.during).order_by(IncidentSamples.id)):
         kept.setdefault(row.host_id, []).append(row)
-
-    def is_due(host: AttackedHost) -> bool:
-        if host.id not in kept:
-            return len(kept) < _MOST_KEPT_HOSTS
-        last = kept[host.id][-1]
-        return last.vectors != host.vectors or now() - last.time >= _REFRESH
-
-    due = {h.id: h for h in nlargest(_SAMPLED_HOSTS, hosts, key=lambda host: host.peak_pps) if is_due(h)}
+    due = {host.id: host for host in hosts_due(hosts, kept)}
     attacks = await attack_times(session)
     for host_id, reply in (await ask(runtime, due, baseline=not due.keys() <= kept.keys())).items():
         before, during = split(reply, due[host_id], attacks)

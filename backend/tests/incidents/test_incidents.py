@@ -6,10 +6,13 @@ from sqlalchemy import delete, func, update
 from traffic_support.attacks import VICTIM, SampledHost, sampled_incident, while_reporting
 
 from floodwall_policy.captures import Capture
+from floodwall_server.core.database import now
 from floodwall_server.hosts.tables import Activation
 from floodwall_server.incidents.baselines import learn
 from floodwall_server.incidents.detection import detect
-from floodwall_server.incidents.tables import Baseline, Incident
+from floodwall_server.incidents.evidence import hosts_due
+from floodwall_server.incidents.findings import AttackedHost
+from floodwall_server.incidents.tables import Baseline, Incident, IncidentSamples
 from floodwall_server.telemetry.tables import SECONDS
 
 ATTACK = {"ntp": 60_000, "syn": 40_000}
@@ -141,3 +144,11 @@ def test_samples_make_a_capture_and_top_lists_and_need_an_operator(server, api, 
     for refused in ("/incidents/1/samples.pcapng", "/incidents/1/suggestions"):
         assert viewer.get(refused).status_code == 403
     assert api.get("/incidents/2").status_code == 404
+
+
+def test_an_incident_keeps_the_samples_of_eight_hosts_however_many_are_hit_at_once():
+    hosts = [AttackedHost(id=n, name=f"web{n}", first_at=now(), last_at=now(), peak_pps=n) for n in range(10)]
+    kept = {n: [IncidentSamples(time=now(), vectors=[])] for n in range(7)}
+    assert [host.id for host in hosts_due(hosts, kept)] == [9]
+    hosts[6].vectors = ["syn"]
+    assert [host.id for host in hosts_due(hosts, kept)] == [6, 9]
