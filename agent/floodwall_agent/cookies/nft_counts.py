@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from floodwall_policy.wire.status import CookieCounts
 
 from ..layers.base import LayerCounts, Pair, RuleCounts
+from ..layers.nft.counters import epoch_of
 
-EPOCH = "epoch/"
 # The kernel reads counters in this order, so a difference between two of them is never too large.
 _KINDS = ("syns", "capped", "taken", "acks", "opened", "picked-up", "reset")
 
@@ -42,7 +42,7 @@ class Tally:
         self._peaks: dict[tuple[str, str], dict[str, Pair]] = {}
 
     def read(self, counters: Mapping[str, Pair]) -> LayerCounts | None:
-        epoch = next((name for name in counters if name.startswith(EPOCH)), None)
+        epoch = epoch_of(counters)
         keys = [name.removeprefix("syns/") for name in counters if name.startswith("syns/")]
         self._peaks = {(epoch, key): self._peaks.get((epoch, key), {}) for key in keys} if epoch else {}
         if epoch is None:

@@ -1,30 +1,26 @@
 """Synproxy and the kernel's cookies on one interface, in a table of their own."""
 
 import secrets
-import socket
 import time
 import zlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from ..kernel.conntrack import has_proxied_connections
 from ..kernel.nftables import Json, Nftables
-from ..kernel.nftables_reader import NftablesReader, Table, attribute, attributes
+from ..kernel.nftables_reader import NftablesReader, Table
 from ..layers.base import LayerCounts
 from ..layers.nft.commands import command, fill, on_table
+from ..layers.nft.counters import EPOCH, epoch_of
 from .choice import Assignment
 from .nft_chains import FIRST_TAG, HOOKS, SETS, TAGS, build_chains
-from .nft_counts import EPOCH, Tally, counters_of
+from .nft_counts import Tally, counters_of
 from .setup import CookieSetup
 
 TABLE_PREFIX = "floodwall_cookies_"
 # No packet enters this chain. The kernel translates proxied connections only while a synproxy rule exists.
 _KEEPER = "keep-proxied-connections"
 _DRAIN_SECONDS = 30
-_CONNTRACK_DUMP = 1 << 8 | 1
-_CTA_STATUS, _CTA_SYNPROXY, _CTA_STATUS_MASK = 3, 24, 26
-_CTA_PROTOINFO, _PROTOINFO_TCP, _TCP_STATE = 4, 1, 1
-_SEQUENCE_ADJUSTED = 1 << 6
-_TIME_WAIT, _CLOSE = 7, 8
 
 
 class NftEngine:
@@ -66,7 +62,7 @@ class NftEngine:
     def _commands(self, assignments: Sequence[Assignment], tags: dict[str, int]) -> list[Json]:
         table, held = self._table, self._reader.counters(self._table)
         counters = [name for key in tags for name in counters_of(key)]
-        counters.append(next((name for name in held if name.startswith(EPOCH)), EPOCH + secrets.token_hex(8)))
+        counters.append(epoch_of(held) or EPOCH + secrets.token_hex(8))
         commands = [on_table("add", table), *self._take_out_chains()]
         commands += [command("delete", "counter", table, name=name) for name in held.keys() - counters]
         commands += [command("add", "counter", table, name=name) for name in counters if name not in held]
@@ -105,7 +101,8 @@ class NftEngine:
         held = {"counter": [*self._reader.counters(self._table)], "set": [*self._reader.sets(self._table)]}
         forget = [command("delete", kind, self._table, name=name) for kind in held for name in held[kind]]
         self._nftables.run([*self._take_out_chains(), *forget])
-        if self._reader.exists(self._table) and not (self._has_proxied() and self._has_proxied_connections()):
+        in_use = self._has_proxied() and has_proxied_connections(self._reader)
+        if self._reader.exists(self._table) and not in_use:
             self._nftables.run([on_table("delete", self._table)])
         self.adopt()
 
@@ -114,18 +111,6 @@ class NftEngine:
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._next_look
-
-    def _has_proxied_connections(self) -> bool:
-        adjusted = _SEQUENCE_ADJUSTED.to_bytes(4)
-        only = attribute(_CTA_STATUS, adjusted) + attribute(_CTA_STATUS_MASK, adjusted)
-        try:
-            entries = map(attributes, self._reader.ask(_CONNTRACK_DUMP, socket.AF_UNSPEC, only, dump=True))
-        except OSError:  # Nothing shows that they have ended.
-            return True
-        proxied = (attributes(entry[_CTA_PROTOINFO]) for entry in entries if _CTA_SYNPROXY in entry)
-        return any(
-            attributes(info[_PROTOINFO_TCP])[_TCP_STATE][0] not in (_TIME_WAIT, _CLOSE) for info in proxied
-        )
 
     def counts(self) -> LayerCounts | None:
         return self._tally.read(self._reader.counters(self._table) if self.present else {})

@@ -10,10 +10,10 @@ from pyroute2 import IPRoute
 from floodwall_policy.addresses import AddressSet, Family, parse_span
 
 from ..kernel.netlink import Network, NetworkWatch
+from ..kernel.sockets import Listener, read_listeners
 from ..layers.base import Interface
 from .firewall.model import Firewall
 from .firewall.watch import FirewallWatch
-from .listeners import Listener, read_listeners
 from .sysctls import SYNCOOKIES, TCP_LOOSE, read_number, read_numbers
 
 _LOCAL_TABLE, _LOCAL_ROUTE = 255, 2

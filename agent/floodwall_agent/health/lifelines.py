@@ -9,8 +9,8 @@ from pathlib import Path
 
 from floodwall_policy.wire.status import Lifelines
 
-from ..kernel.connections import Connection, established_on
 from ..kernel.netlink import Network
+from ..kernel.sockets import Connection, established_on
 from .proc import read_lines
 
 # systemd-resolved puts a loopback address in the first, and the real resolvers in the second.

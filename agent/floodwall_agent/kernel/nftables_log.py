@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from .messages import attribute, attributes
+from .netfilter import NetfilterSocket
 from .nftables import NftablesError
-from .nftables_reader import NetfilterSocket, attribute, attributes
 
 _PACKET, _CONFIGURE = 4 << 8, 4 << 8 | 1
 _COMMAND, _MODE, _TIMEOUT = 1, 2, 4

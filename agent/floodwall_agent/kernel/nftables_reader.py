@@ -1,98 +1,28 @@
 """Reads nftables state straight from netlink, at a cost that does not follow the size of the sets."""
 
-import errno
 import os
 from collections.abc import Iterable, Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from .nftables import NftablesError, netfilter_socket
+from .messages import Attributes, attribute, attributes, each_attribute
+from .netfilter import NetfilterSocket
+from .nftables import NftablesError
 
-Attributes = dict[int, bytes]
-
-_HEADER = Struct("=IHHII")
-_NETFILTER_HEADER = Struct("!BBH")
-_ATTRIBUTE = Struct("=HH")
-_STATUS = Struct("=i")
 _COUNTS = Struct("!4xQ4xQ")
 
-_ERROR, _DONE = 2, 3
-_REQUEST, _ACKNOWLEDGE, _INTERRUPTED, _DUMP = 0x1, 0x4, 0x10, 0x300
 _NESTED = 0x8000
 _NFTABLES = 10 << 8
 _TABLE, _CHAIN, _RULE, _SET, _ELEMENTS, _GENERATION, _OBJECT, _OBJECT_RESET = 1, 4, 7, 10, 13, 16, 19, 21
 _COUNTER, _LIMIT = 1, 4
 _SET_ANONYMOUS, _TABLE_DORMANT = 0x1, 0x1
-_FAMILIES = {"inet": 1, "netdev": 5, "bridge": 7}
-_DUMP_TRIES = 20
+_FAMILIES = {"inet": 1, "netdev": 5}
+_ENDS_RANGE = attribute(3, (1).to_bytes(4))
 
 
 class Table(NamedTuple):
     family: str
     name: str
-
-
-def attribute(kind: int, value: bytes) -> bytes:
-    return _ATTRIBUTE.pack(len(value) + 4, kind) + value + bytes(-len(value) % 4)
-
-
-_ENDS_RANGE = attribute(3, (1).to_bytes(4))
-
-
-def each_attribute(data: bytes) -> Iterator[tuple[int, bytes]]:
-    cursor = 0
-    while cursor < len(data):
-        size, kind = _ATTRIBUTE.unpack_from(data, cursor)
-        yield kind & 0x3FFF, data[cursor + 4 : cursor + size]
-        cursor += (size + 3) & ~3
-
-
-def attributes(data: bytes) -> Attributes:
-    return dict(each_attribute(data))
-
-
-class NetfilterSocket:
-    """Requests and replies of any netfilter subsystem. pyroute2 is far too slow for a dump each second."""
-
-    def __init__(self) -> None:
-        self.socket = netfilter_socket()
-
-    def receive(self, flags: int = 0) -> Iterator[tuple[int, int, bytes]]:
-        """The type, flags and body of each message in one datagram."""
-        data, cursor = self.socket.recv(1 << 16, flags), 0
-        while cursor < len(data):
-            size, kind, message_flags, _, _ = _HEADER.unpack_from(data, cursor)
-            yield kind, message_flags, data[cursor + _HEADER.size : cursor + size]
-            cursor += (size + 3) & ~3
-
-    def ask(
-        self, kind: int, family: int, body: bytes, *, dump: bool = False, resource: int = 0
-    ) -> list[bytes]:
-        """The attributes of each reply. Raises OSError with the kernel's refusal."""
-        body = _NETFILTER_HEADER.pack(family, 0, resource) + body
-        flags = _REQUEST | (_DUMP if dump else _ACKNOWLEDGE)
-        for _ in range(_DUMP_TRIES):
-            self.socket.send(_HEADER.pack(_HEADER.size + len(body), kind, flags, 0, 0) + body)
-            if (replies := self._replies()) is not None:
-                return replies
-        raise OSError(errno.EBUSY, "the ruleset keeps changing")
-
-    def _replies(self) -> list[bytes] | None:
-        """None when a transaction ran in the middle of the dump."""
-        replies: list[bytes] = []
-        interrupted = 0
-        while True:
-            for kind, flags, body in self.receive():
-                interrupted |= flags & _INTERRUPTED
-                if kind not in (_ERROR, _DONE):
-                    replies.append(body[_NETFILTER_HEADER.size :])
-                elif code := -_STATUS.unpack_from(body)[0]:
-                    raise OSError(code, os.strerror(code))
-                else:
-                    return None if interrupted else replies
-
-    def close(self) -> None:
-        self.socket.close()
 
 
 def _text(kind: int, name: str) -> bytes:

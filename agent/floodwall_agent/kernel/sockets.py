@@ -1,0 +1,65 @@
+"""The calling thread's TCP sockets. The kernel picks out those asked for, which /proc/net/tcp cannot."""
+
+import socket
+from collections.abc import Iterator
+from struct import Struct
+from typing import NamedTuple
+
+from .messages import DUMP, attributes, each_message, request
+
+_NETLINK_SOCK_DIAG, _BY_FAMILY = 4, 20
+_ESTABLISHED, _LISTEN = 1, 10
+_INFO, _MEMORY, _UPPER_PROTOCOL = 2, 7, 19
+_REQUEST = Struct("=BBBxI2s46x")
+_SOCKET = Struct("!B3xHH16s16s32x")
+_RECEIVE_BUFFER = Struct("=4xI")
+
+# The peer's address and port, then this host's.
+Connection = tuple[str, int, str, int]
+
+
+class Listener(NamedTuple):
+    port: int
+    mptcp: bool
+    receive_buffer: int
+
+
+def established_on(port: int) -> Iterator[Connection]:
+    for body in _dump(_ESTABLISHED, port=port):
+        family, own_port, peer_port, own, peer = _SOCKET.unpack_from(body)
+        yield _spell(family, peer), peer_port, _spell(family, own), own_port
+
+
+def read_listeners() -> frozenset[Listener]:
+    """None are found on a kernel without sock_diag. The engines look again for each SYN, and stay right."""
+    try:
+        return frozenset(map(_listener, _dump(_LISTEN, extensions=1 << _INFO - 1 | 1 << _MEMORY - 1)))
+    except OSError:
+        return frozenset()
+
+
+def _listener(body: bytes) -> Listener:
+    found = attributes(body[_SOCKET.size :])
+    mptcp = b"mptcp" in found.get(_UPPER_PROTOCOL, b"")
+    return Listener(_SOCKET.unpack_from(body)[1], mptcp, _RECEIVE_BUFFER.unpack_from(found[_MEMORY])[0])
+
+
+def _dump(state: int, *, port: int = 0, extensions: int = 0) -> Iterator[bytes]:
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as diag:
+        for family in (socket.AF_INET, socket.AF_INET6):
+            wanted = _REQUEST.pack(family, socket.IPPROTO_TCP, extensions, 1 << state, port.to_bytes(2))
+            diag.send(request(_BY_FAMILY, DUMP, wanted))
+            yield from _replies(diag)
+
+
+def _replies(diag: socket.socket) -> Iterator[bytes]:
+    while True:
+        for kind, _, body in each_message(diag.recv(1 << 16)):
+            if kind != _BY_FAMILY:
+                return
+            yield body
+
+
+def _spell(family: int, address: bytes) -> str:
+    text = socket.inet_ntop(family, address[:4] if family == socket.AF_INET else address)
+    return text.removeprefix("::ffff:")
