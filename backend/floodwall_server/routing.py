@@ -57,7 +57,7 @@ class ApiRoute(APIRoute):
 
     @property
     def takes_document(self) -> bool:
-        return self.body_field is not None and self.body_field.field_info.annotation is not bytes
+        return self.body_field is not None
 
     def get_route_handler(self) -> Handler:
         handle, needs, takes_document = super().get_route_handler(), self.needs, self.takes_document

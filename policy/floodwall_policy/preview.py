@@ -19,7 +19,6 @@ class Effect:
     matched: float = 0.0
     dropped: float = 0.0
     answered: float = 0.0
-    would_drop: float = 0.0
     positions: list[int] = field(default_factory=list)
 
 
@@ -33,10 +32,6 @@ class Preview:
     @property
     def dropped_share(self) -> float:
         return self.overall.dropped / self.total if self.total else 0.0
-
-    @property
-    def answered_share(self) -> float:
-        return self.overall.answered / self.total if self.total else 0.0
 
 
 def preview(
@@ -61,9 +56,7 @@ def preview(
             effect.matched += left[index]
             if lost:
                 effect.positions.append(samples[index].position)
-            if rule.observe:
-                effect.would_drop += lost
-            else:
+            if not rule.observe:
                 effect.dropped += lost
                 left[index] -= lost
     for sample, outcome, weight in zip(samples, walks, left, strict=True):
@@ -76,7 +69,6 @@ def preview(
         result.overall.answered += weight * answered
         if answered or weight < sample.weight:
             result.overall.positions.append(sample.position)
-    result.overall.would_drop = sum(effect.would_drop for effect in result.rules.values())
     result.rules = dict(result.rules)
     return result
 

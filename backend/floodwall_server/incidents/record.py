@@ -96,7 +96,7 @@ async def _edits(session: AsyncSession, incident: Incident) -> list[TimelineEntr
         AuditRecord.message,
     )
     # The changes to what hosts filter that make no revision.
-    matters = or_(AuditRecord.action == "policy.delete", AuditRecord.action.regexp_match(r"^(list|block)\."))
+    matters = or_(AuditRecord.action == "policy.delete", AuditRecord.action.startswith("list."))
     changes = select(*columns).where(AuditRecord.time >= since, matters).order_by(AuditRecord.id)
     return await _revisions(session, incident, since) + [
         TimelineEntry(

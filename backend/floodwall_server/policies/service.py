@@ -73,17 +73,11 @@ async def store_policy(
 
 
 async def write_revision(
-    session: AsyncSession,
-    actor: Actor,
-    policy: Policy,
-    head: PolicyHead | None,
-    *,
-    message: str | None,
-    confirm_by: datetime | None = None,
-) -> PolicyHead:
+    session: AsyncSession, actor: Actor, policy: Policy, head: PolicyHead, *, message: str
+) -> None:
     """Make the document the policy's current revision, unchecked. The caller holds the lock."""
-    before = await document_of(session, head.revision) if head else None
-    return await _write(session, actor, policy, head, (before, policy.document()), message, confirm_by)
+    before = await document_of(session, head.revision)
+    await _write(session, actor, policy, head, (before, policy.document()), message, confirm_by=None)
 
 
 async def _write(
@@ -159,7 +153,6 @@ async def edit_policy(
     change: Callable[[Document | None], Document | None],
     *,
     message: str | None = None,
-    confirm_by: datetime | None = None,
 ) -> SavedPolicy | None:
     """Change a policy under the lock, so that callers who edit at once lose nothing.
 
@@ -171,5 +164,4 @@ async def edit_policy(
     document = change(await document_of(session, head.revision) if head else None)
     if document is None:
         return await delete_policy(session, actor, head, message) if head else None
-    policy = edited_policy(document)
-    return await save_policy(session, actor, policy, message=message, confirm_by=confirm_by)
+    return await save_policy(session, actor, edited_policy(document), message=message)

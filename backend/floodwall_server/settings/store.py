@@ -25,8 +25,6 @@ class StoredSetting(Base):
 class Setting(Generic[M]):
     name: str
     model: type[M]
-    # Keeps the value out of the audit log.
-    secret: bool = False
 
     async def get(self, session: AsyncSession) -> M:
         stored = await session.get(StoredSetting, self.name, populate_existing=True)
@@ -38,5 +36,4 @@ class Setting(Generic[M]):
         if before == value:
             return
         await session.merge(StoredSetting(name=self.name, value=value.model_dump(mode="json", by_alias=True)))
-        shown = {} if self.secret else {"before": before, "after": value}
-        audit(session, actor, "setting.update", self.name, message=None, **shown)
+        audit(session, actor, "setting.update", self.name, before=before, after=value)

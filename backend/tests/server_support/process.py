@@ -3,12 +3,11 @@
 import os
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import httpx
 
-from .replica import ADMIN_TOKEN, wait_for
+from .replica import ADMIN_TOKEN
 
 FLOODWALL = str(Path(sys.executable).with_name("floodwall"))
 
@@ -32,10 +31,3 @@ class Serve:
         self.api.close()
         self.process.terminate()
         self.process.communicate(timeout=60)
-
-    def wait_until_healthy(self):
-        def healthy():
-            with suppress(httpx.TransportError):
-                return self.api.get("/health").is_success
-
-        wait_for(healthy, 60)
