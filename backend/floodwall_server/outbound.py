@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from floodwall_policy.addresses import format_span, parse_span
+from floodwall_policy.addresses import parse_span, respell_span
 
 from .auth.access import Admin
 from .core.dependencies import Db, WriteDb
@@ -27,9 +27,9 @@ class OutboundRefused(Exception):
 
 
 class Outbound(Input):
-    allowed_networks: list[
-        Annotated[str, AfterValidator(lambda text: format_span(parse_span(text.strip())))]
-    ] = Field(default=[], max_length=256, examples=[["10.20.0.5"]])
+    allowed_networks: list[Annotated[str, AfterValidator(respell_span)]] = Field(
+        default=[], max_length=256, examples=[["10.20.0.5"]]
+    )
 
 
 OUTBOUND = Setting("outbound", Outbound)

@@ -84,3 +84,8 @@ def format_span(span: Span) -> str:
     if count & (count - 1) == 0 and first % count == 0:
         return f"{start}/{BITS[family] - count.bit_length() + 1}"
     return f"{start}-{format_address(family, last)}"
+
+
+def respell_span(text: str) -> str:
+    """One spelling for all the ways to type these addresses, so that they can be compared as text."""
+    return format_span(parse_span(text.strip()))

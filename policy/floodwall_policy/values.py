@@ -38,17 +38,17 @@ _DURATION_PART = re.compile(r"([0-9]{1,9})\s*([smhdw])\s*")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     if _UNSTORABLE.search(text):
         raise ValueError("text may not hold NUL or half of a surrogate pair")
     return text
 
 
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
-Description = Annotated[str, Field(max_length=limits.DESCRIPTION_CHARACTERS), AfterValidator(_storable)]
+Description = Annotated[str, Field(max_length=limits.DESCRIPTION_CHARACTERS), AfterValidator(storable)]
 InterfaceName = Annotated[str, Field(pattern=r"^[^\x00-\x20/:\x7f]{1,15}$")]
 LabelKey = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._/-]{0,62}$")]
-LabelValue = Annotated[str, Field(max_length=63, coerce_numbers_to_str=True), AfterValidator(_storable)]
+LabelValue = Annotated[str, Field(max_length=63, coerce_numbers_to_str=True), AfterValidator(storable)]
 Labels = Annotated[dict[LabelKey, LabelValue], Field(max_length=64)]
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections import Counter
 from typing import Any
 
@@ -13,6 +12,7 @@ from floodwall_policy import limits
 from floodwall_policy.documents import load_documents
 from floodwall_policy.errors import DocumentError, FieldPath
 from floodwall_policy.errors import Problem as DocumentProblem
+from floodwall_policy.values import storable
 
 from .problems import Problem
 
@@ -20,7 +20,6 @@ BODY_BYTES = limits.DOCUMENT_BYTES
 # For the routes that anyone may call.
 OPEN_BODY_BYTES = 64 * 1024
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _TOO_DEEP = f"a body may nest at most {limits.DOCUMENT_DEPTH} deep"
 _MOST_KEYS = 1000
 _PARSED_IN_PLACE_BYTES = 16 * 1024
@@ -108,8 +107,10 @@ def _parse_yaml(raw: bytes) -> Any:
 
 def _check(value: Any, path: FieldPath) -> None:
     if isinstance(value, str):
-        if _UNSTORABLE.search(value):
-            raise _refusal("text may not hold NUL or half of a surrogate pair", path)
+        try:
+            storable(value)
+        except ValueError as error:
+            raise _refusal(str(error), path) from None
     elif isinstance(value, dict | list):
         if len(path) >= limits.DOCUMENT_DEPTH:
             raise _refusal(_TOO_DEEP, path)

@@ -1,7 +1,7 @@
 """Every error leaves the server as an RFC 9457 problem document."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from http import HTTPStatus
 from typing import cast
 
@@ -69,6 +69,10 @@ def invalid_fields(errors: Sequence[FieldError], status: int = 422) -> Problem:
     return Problem(status, detail + more, errors=errors[:_MOST_ERRORS])
 
 
+def field_errors(problems: Iterable[DocumentProblem]) -> list[FieldError]:
+    return [FieldError(field=p.field, message=p.message, line=p.line) for p in problems]
+
+
 def as_document_error(error: RequestValidationError) -> DocumentError:
     """Pydantic's errors as one for each field, whether that is in the body or is a parameter."""
     errors = error.errors()[: _MOST_ERRORS * 20]
@@ -89,9 +93,7 @@ def _as_problem(error: Exception) -> HTTPException:
     if isinstance(error, RequestValidationError):
         error = as_document_error(error)
     if isinstance(error, DocumentError):
-        return invalid_fields(
-            [FieldError(field=p.field, message=p.message, line=p.line) for p in error.problems]
-        )
+        return invalid_fields(field_errors(error.problems))
     if isinstance(error, ClientDisconnect):
         return Problem(400, "the request was cut short")
     if isinstance(error, DATABASE_ERRORS):

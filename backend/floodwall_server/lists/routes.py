@@ -114,8 +114,8 @@ async def put_list(
 
     stored = await _stored_or_new(db, caller, name, response)
     if "description" in body.model_fields_set and body.description != stored.description:
-        change = {"before": {"description": stored.description}, "after": {"description": body.description}}
-        audit(db, caller, "list.update", name, message=None, **change)
+        before, after = {"description": stored.description}, {"description": body.description}
+        audit(db, caller, "list.update", name, before=before, after=after)
         stored.description = body.description
     if body.feed and fetched:
         stored.feed = stored.feed or Feed()

@@ -5,7 +5,7 @@ from httpx import URL, InvalidURL
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from floodwall_policy import limits
-from floodwall_policy.addresses import format_span, parse_span
+from floodwall_policy.addresses import respell_span
 from floodwall_policy.values import Description, parse_duration
 
 from ..core.schemas import Duration, Input, Output
@@ -13,7 +13,7 @@ from .tables import EntryKind
 
 _SHORTEST_REFRESH = 60
 
-Entry = Annotated[str, AfterValidator(lambda text: format_span(parse_span(text.strip())))]
+Entry = Annotated[str, AfterValidator(respell_span)]
 
 
 class FeedInput(Input):

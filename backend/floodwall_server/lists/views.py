@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.address_list import ListBase
-from floodwall_policy.addresses import format_span, parse_span
+from floodwall_policy.addresses import format_span, respell_span
 from floodwall_policy.list_reader import ReadList
 from floodwall_policy.list_warnings import list_warnings
 
@@ -69,7 +69,7 @@ async def fleet_warnings(session: AsyncSession, base: ListBase) -> list[str]:
         for address in host.summary.lifelines.addresses:
             # What one agent sends must not break the page for all.
             with suppress(ValueError):
-                fleet[format_span(parse_span(address))] = host.name
+                fleet[respell_span(address)] = host.name
     return list_warnings(base, (await MANAGEMENT_NETWORKS.get(session)).networks, fleet)
 
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field
 from sqlalchemy import delete
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from floodwall_policy.addresses import format_span, parse_span
+from floodwall_policy.addresses import parse_span, respell_span
 from floodwall_policy.documents import validate_policy
 from floodwall_policy.values import Description, Labels
 
@@ -49,7 +49,7 @@ _REVISIONS_KEPT = 200
 Address = Annotated[
     str,
     Field(max_length=100, description="An address, a CIDR network or `a-b`.", examples=["203.0.113.7"]),
-    AfterValidator(lambda text: format_span(parse_span(text.strip()))),
+    AfterValidator(respell_span),
 ]
 
 

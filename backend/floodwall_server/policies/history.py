@@ -17,7 +17,15 @@ from ..core.problems import not_found
 from ..core.schemas import IdInPath, Input, NameInPath, Output
 from ..routing import api_router
 from . import provisional, queries
-from .parameters import CREATED_OR_REPLACED, ConfirmBy, IfMatch, Message, answer, locked_head
+from .parameters import (
+    CREATED_OR_REPLACED,
+    ConfirmBy,
+    IfMatch,
+    Message,
+    answer,
+    existing_locked_head,
+    locked_head,
+)
 from .service import SavedPolicy, save_policy
 from .tables import Revision
 
@@ -107,7 +115,5 @@ async def confirm_policy(
     if_match: IfMatch = None,
 ) -> SavedPolicy:
     """Keep a revision that was saved with `confirm_within`. It gives 409 when the time is up."""
-    head = await locked_head(db, name, if_match)
-    if head is None:
-        raise not_found("policy", name)
+    head = await existing_locked_head(db, name, if_match)
     return await provisional.confirm(db, operator, head, body.revision if body else None)

@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.values import Description
 
-from ..core.problems import Problem
+from ..core.problems import Problem, not_found
 from ..core.schemas import Duration, from_now
 from .queries import find_head, lock_policies
 from .service import SavedPolicy
@@ -48,6 +48,12 @@ async def locked_head(session: AsyncSession, name: str, if_match: str | None) ->
     head = await find_head(session, name)
     check_etag(name, head, if_match)
     return head
+
+
+async def existing_locked_head(session: AsyncSession, name: str, if_match: str | None) -> PolicyHead:
+    if head := await locked_head(session, name, if_match):
+        return head
+    raise not_found("policy", name)
 
 
 def answer(response: Response, saved: SavedPolicy, *, created: bool = False) -> SavedPolicy:

@@ -16,13 +16,21 @@ from floodwall_policy.model import Policy
 from ..auth.access import Operator, Viewer
 from ..core.dependencies import Db, WriteDb
 from ..core.paging import Page, Paging
-from ..core.problems import Problem, invalid, not_found
+from ..core.problems import Problem, invalid
 from ..core.schemas import NameInPath, Output
 from ..hosts.presence import load_hosts
 from ..routing import api_router
 from . import service
 from .examples import POLICY
-from .parameters import CREATED_OR_REPLACED, ConfirmBy, IfMatch, Message, answer, locked_head
+from .parameters import (
+    CREATED_OR_REPLACED,
+    ConfirmBy,
+    IfMatch,
+    Message,
+    answer,
+    existing_locked_head,
+    locked_head,
+)
 from .queries import document_of, get_head
 from .service import SavedPolicy
 from .status import HostPolicyState, reached_hosts, state_of
@@ -124,7 +132,5 @@ async def delete_policy(
     operator: Operator, db: WriteDb, name: NameInPath, message: Message = None, if_match: IfMatch = None
 ) -> None:
     """Take the policy off its hosts. Its history stays, and a rollback brings it back."""
-    head = await locked_head(db, name, if_match)
-    if head is None:
-        raise not_found("policy", name)
+    head = await existing_locked_head(db, name, if_match)
     await service.delete_policy(db, operator, head, message)

@@ -17,7 +17,7 @@ from ..core.problems import Problem, invalid, not_found
 from ..core.schemas import NameInPath
 from ..routing import api_router
 from .examples import RULE
-from .parameters import CREATED_OR_REPLACED, ConfirmBy, IfMatch, Message, answer, locked_head
+from .parameters import CREATED_OR_REPLACED, ConfirmBy, IfMatch, Message, answer, existing_locked_head
 from .queries import document_of, get_head
 from .service import SavedPolicy, save_policy
 from .tables import Document
@@ -45,9 +45,7 @@ def _existing_position(document: Document, rule: str) -> int:
 async def _editable(
     session: AsyncSession, name: str, if_match: str | None, confirm_by: datetime | None
 ) -> Document:
-    head = await locked_head(session, name, if_match)
-    if head is None:
-        raise not_found("policy", name)
+    head = await existing_locked_head(session, name, if_match)
     # The edit would either confirm what its author has not, or be undone along with it.
     if head.confirm_by and not confirm_by:
         raise Problem(

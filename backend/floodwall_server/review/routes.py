@@ -10,7 +10,7 @@ from floodwall_policy.errors import DocumentError
 from ..auth.access import Viewer
 from ..core.bodies import is_json, with_parsed_body
 from ..core.dependencies import Db
-from ..core.problems import FieldError, invalid
+from ..core.problems import field_errors, invalid
 from ..hosts.presence import load_status
 from ..hosts.tables import Host
 from ..policies.checks import check_policy
@@ -47,10 +47,7 @@ async def check_document(_: Viewer, db: Db, request: Request) -> Checked:
         problems = error.problems
         if problems[0].path and not as_json:
             problems = await asyncio.to_thread(with_lines, problems, text)
-        return Checked(
-            document=None,
-            errors=[FieldError(field=p.field, message=p.message, line=p.line) for p in problems],
-        )
+        return Checked(document=None, errors=field_errors(problems))
     return Checked(document=policy.document(), errors=[])
 
 
