@@ -23,12 +23,8 @@ def walk_of(rules):
     return build_walk([validate_policy({"version": 1, "name": "p", "rules": written})], datetime.now(UTC))
 
 
-def program_of(walk, lists=None, **options):
-    return Program([Step(rule) for rule in walk], lists or {}, **options)
-
-
-def dropping(*matches):
-    return program_of(walk_of({"match": match} for match in matches))
+def program_of(walk, lists=None):
+    return Program([Step(rule) for rule in walk], lists or {})
 
 
 class ListHook:
@@ -49,25 +45,15 @@ class ListHook:
 
 
 class Bench:
-    def __init__(self, name, hook=None):
+    def __init__(self, name):
         self.layer = LAYERS[name](Interface("bench0", 1))
-        self.layer._hook = self.hook = hook or ListHook()
-
-    def successor(self):
-        """As a new process would find things."""
-        return Bench(self.layer.name, self.hook)
+        self.layer._hook = self.hook = ListHook()
 
     def load(self, program):
         self.layer.prepare(program).commit()
 
-    def run(self, frame, repeat=1):
-        return self.hook.attached[0].run(frame, repeat=repeat)
-
-    def drops(self, frame, repeat=1):
-        return DROPS[self.layer.name][self.run(frame, repeat).code]
-
-    def rule(self, name):
-        return self.layer.counts().rules.get(f"p/{name}")
+    def drops(self, frame):
+        return DROPS[self.layer.name][self.hook.attached[0].run(frame)]
 
     def _tally(self):
         counts = self.layer.counts()

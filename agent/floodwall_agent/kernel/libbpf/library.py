@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from functools import cache
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 _POINTER, _INT, _U32, _SIZE, _TEXT = c.c_void_p, c.c_int, c.c_uint32, c.c_size_t, c.c_char_p
 
@@ -17,7 +17,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "bpf_map__name": (_TEXT, _POINTER),
     "bpf_map__reuse_fd": (_INT, _POINTER, _INT),
     "bpf_map__set_initial_value": (_INT, _POINTER, _POINTER, _SIZE),
-    "bpf_map__set_max_entries": (_INT, _POINTER, _U32),
     "bpf_map_create": (_INT, _INT, _TEXT, _U32, _U32, _U32, _POINTER),
     "bpf_map_delete_elem": (_INT, _INT, _POINTER),
     "bpf_map_freeze": (_INT, _INT),
@@ -159,9 +158,3 @@ class Handle:
     def close(self) -> None:
         self._release()
         self.fd = -1
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

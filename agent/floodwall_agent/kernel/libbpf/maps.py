@@ -18,12 +18,10 @@ Key = int | bytes | c.Structure
 
 
 class MapType(IntEnum):
-    HASH = 1
     ARRAY = 2
     PERCPU_HASH = 5
     PERCPU_ARRAY = 6
     LRU_PERCPU_HASH = 10
-    LPM_TRIE = 11
     ARRAY_OF_MAPS = 12
 
 

@@ -39,7 +39,6 @@ def load_object(
     *,
     programs: Collection[str] | None = None,
     reuse: Mapping[str, Map] | None = None,
-    max_entries: Mapping[str, int] | None = None,
     constants: bytes | None = None,
 ) -> LoadedObject:
     """Load these programs, or all. A map named in `reuse` is shared, not made. `constants` fills .rodata."""
@@ -54,8 +53,6 @@ def load_object(
             else:
                 call(doing, "bpf_program__set_autoload", program, False)
         maps = {_source_name(found): found for found in _members(opened, "bpf_object__next_map")}
-        for name, count in (max_entries or {}).items():
-            call(doing, "bpf_map__set_max_entries", maps[name], count)
         for name, shared in (reuse or {}).items():
             if name in maps:
                 call(doing, "bpf_map__reuse_fd", maps[name], shared.fd)

@@ -1,13 +1,11 @@
 """Programs that the kernel has loaded."""
 
 import ctypes as c
-from typing import NamedTuple
 
 from .library import Handle, Options, call
 from .maps import Map
 
 _MOST_MAPS = 128
-_GROWTH = 512
 
 
 class _ProgramInfo(c.Structure):
@@ -37,13 +35,6 @@ class _RunOptions(Options):
     ]
 
 
-class RunResult(NamedTuple):
-    code: int
-    frame: bytes
-    # The mean of the repeats.
-    nanoseconds: int
-
-
 class Program(Handle):
     """The kernel keeps the first 15 characters of its `name`."""
 
@@ -67,17 +58,8 @@ class Program(Handle):
         """Keep a map alive for as long as this program, though the code never reads it."""
         call(f"bind {kept.name} to {self.name}", "bpf_prog_bind_map", self.fd, kept.fd, None)
 
-    def run(self, frame: bytes, *, repeat: int = 1, context: bytes | None = None) -> RunResult:
-        """Run it on one frame with BPF_PROG_TEST_RUN. Nothing is sent."""
-        out = c.create_string_buffer(len(frame) + _GROWTH)
-        options = _RunOptions(
-            data_in=frame,
-            data_size_in=len(frame),
-            data_out=c.addressof(out),
-            data_size_out=len(out),
-            ctx_in=context,
-            ctx_size_in=len(context or b""),
-            repeat=repeat,
-        )
+    def run(self, frame: bytes) -> int:
+        """What it returns for one frame, under BPF_PROG_TEST_RUN. Nothing is sent."""
+        options = _RunOptions(data_in=frame, data_size_in=len(frame))
         call(f"run {self.name}", "bpf_prog_test_run_opts", self.fd, c.byref(options))
-        return RunResult(options.retval, out.raw[: options.data_size_out], options.duration)
+        return int(options.retval)

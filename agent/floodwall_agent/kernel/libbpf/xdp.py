@@ -8,7 +8,7 @@ import ctypes as c
 from .library import Options, call
 from .programs import Program
 
-_XDP_IF_FREE, _XDP_GENERIC, _XDP_NATIVE, _XDP_REPLACE = 1, 2, 4, 16
+_XDP_IF_FREE, _XDP_NATIVE, _XDP_REPLACE = 1, 4, 16
 
 
 class _XdpAttach(Options):
@@ -23,11 +23,10 @@ class _XdpQuery(Options):
 
 
 class XdpHook:
-    """Native XDP, unless `generic`. A change fails unless the hook holds what the caller expects."""
+    """Native XDP. A change fails unless the hook holds what the caller expects."""
 
-    def __init__(self, ifindex: int, *, generic: bool = False) -> None:
+    def __init__(self, ifindex: int) -> None:
         self._ifindex = ifindex
-        self._mode = _XDP_GENERIC if generic else _XDP_NATIVE
 
     def current(self) -> Program | None:
         """Whoever's program is there, in either mode: the two exclude each other."""
@@ -46,7 +45,7 @@ class XdpHook:
         self._set("detach from XDP", -1, program)
 
     def _set(self, doing: str, fd: int, old: Program | None) -> None:
-        flags = self._mode | (_XDP_REPLACE if old else _XDP_IF_FREE)
+        flags = _XDP_NATIVE | (_XDP_REPLACE if old else _XDP_IF_FREE)
         call(
             doing,
             "bpf_xdp_attach",
