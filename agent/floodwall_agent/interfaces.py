@@ -2,28 +2,15 @@
 
 from collections.abc import Iterable
 
-from .errors import AgentError
-from .kernel.netlink import Link, Network, read_network
+from .kernel.netlink import Link, Network
 from .layers.base import Interface
 
 # The ports by which a bridge reaches the wire, as opposed to the taps and veths of its guests.
 _UPLINK_KINDS = (None, "bond", "team", "vlan")
 
 
-def find_interface(name: str) -> Interface:
-    network = read_network()
-    link = network.named(name)
-    if link is None:
-        raise AgentError(f"there is no interface named {name}")
-    return describe(network, link)
-
-
 def describe(network: Network, link: Link) -> Interface:
-    uppers = sorted(
-        other.name
-        for other in network.links.values()
-        if other.index == link.master or other.parent == link.index
-    )
+    uppers = sorted(upper.name for upper in _uppers(network, link))
     return Interface(link.name, link.index, link.mtu, link.ethernet, tuple(uppers))
 
 
@@ -50,6 +37,15 @@ def masters_of(network: Network, interface: Interface) -> set[str]:
     while link and link.master and (link := network.links.get(link.master)):
         names.add(link.name)
     return names
+
+
+def above(network: Network, link: Link) -> set[Link]:
+    """The bridges, bonds and VLAN devices on top of it, at any height."""
+    return {found for upper in _uppers(network, link) for found in (upper, *above(network, upper))}
+
+
+def _uppers(network: Network, link: Link) -> list[Link]:
+    return [up for up in network.links.values() if up.index == link.master or up.parent == link.index]
 
 
 def _lowers(network: Network, link: Link) -> list[Link]:

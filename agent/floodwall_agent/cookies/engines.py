@@ -1,7 +1,7 @@
 """What the reconciler calls. It works in the network namespace of the thread that first uses it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 
 from floodwall_policy.model import LAYERS, LayerName
@@ -9,11 +9,10 @@ from floodwall_policy.plan import InterfaceFindings, Plan
 from floodwall_policy.walk import WalkRule
 
 from ..interfaces import describe
-from ..kernel.libbpf import BpfError
 from ..kernel.netlink import read_network
 from ..kernel.nftables import NftablesError
 from ..kernel.nftables_reader import NftablesReader
-from ..layers.base import Interface, LayerCounts, LayerError
+from ..layers.base import Interface, LayerCounts, LayerError, as_layer_errors
 from . import layout
 from .advisor import Advisor, Case
 from .choice import Assignment, Choice
@@ -21,14 +20,6 @@ from .probe import Prober
 from .setup import CookieSetup
 from .station import Station
 from .sysctls import SYNCOOKIES, SysctlChanges, unmet
-
-
-@contextmanager
-def _as_layer_errors() -> Iterator[None]:
-    try:
-        yield
-    except (BpfError, NftablesError, OSError) as error:
-        raise LayerError(f"cookies: {error}") from error
 
 
 def _answering(plan: Plan) -> Iterator[tuple[WalkRule, LayerName]]:
@@ -91,7 +82,7 @@ class Cookies:
             for rule in rules
         }
 
-    @_as_layer_errors()
+    @as_layer_errors("cookies: ")
     def prepare(self, plan: Plan, interface: Interface, allow_sysctl: bool) -> dict[str, CookieSetup]:
         """Make the engines ready for a plan that `refusals` has shaped, beside the one that is in force."""
         case = self._cases[interface.name]
@@ -111,7 +102,7 @@ class Cookies:
         self._prepared[interface.name] = assignments + self._prepared.get(interface.name, [])
         return setups
 
-    @_as_layer_errors()
+    @as_layer_errors("cookies: ")
     def settle(self, plans: Mapping[str, Plan]) -> None:
         """Hold what these plans use, which are in force, and let go of the rest."""
         prepared, self._prepared = self._prepared, {}
@@ -153,7 +144,7 @@ class Cookies:
     def tick(self) -> str | None:
         """Call it once a second. It gives a reason when the interfaces must be planned again."""
         try:
-            with _as_layer_errors():
+            with as_layer_errors("cookies: "):
                 return self._keep_up()
         except LayerError as error:
             return str(error)
@@ -188,7 +179,7 @@ class Cookies:
                     break
         return None
 
-    @_as_layer_errors()
+    @as_layer_errors("cookies: ")
     def counts(self) -> dict[tuple[str, str], LayerCounts]:
         """By interface and source. Each is to be added to the layers' counts."""
         return {
@@ -197,7 +188,7 @@ class Cookies:
             for source, counts in station.counts()
         }
 
-    @_as_layer_errors()
+    @as_layer_errors("cookies: ")
     def remove(self) -> None:
         """Take the engines off every interface, and put the sysctls back."""
         self._cases, self._prepared = {}, {}

@@ -2,13 +2,14 @@
 
 import socket
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from pyroute2 import IPRoute
 
 from floodwall_policy.addresses import AddressSet, Family, parse_span
 
+from ..interfaces import above
 from ..kernel.netlink import Network, NetworkWatch
 from ..kernel.sockets import Listener, read_listeners
 from ..layers.base import Interface
@@ -23,28 +24,28 @@ _MAX_WINDOW_SCALE = 14
 
 @dataclass(frozen=True, slots=True)
 class Survey:
-    """One interface and its host. The defaults are those of a plain Linux host."""
+    """One interface and its host."""
 
     # The interface, and the bridges, bonds and VLAN devices above it.
     devices: frozenset[str]
-    vlans: frozenset[str] = frozenset()
-    mss: dict[Family, int] = field(default_factory=lambda: {4: 1460, 6: 1440})
-    ttl: dict[Family, int] = field(default_factory=lambda: {4: 64, 6: 64})
-    forwards: frozenset[Family] = frozenset()
-    local: frozenset[IPv4Network | IPv6Network] = frozenset()
-    on_link: AddressSet = field(default_factory=AddressSet)
+    vlans: frozenset[str]
+    mss: dict[Family, int]
+    ttl: dict[Family, int]
+    forwards: frozenset[Family]
+    local: frozenset[IPv4Network | IPv6Network]
+    on_link: AddressSet
     # None when window scaling is off.
-    window_scale: int | None = 7
-    timestamps: bool = True
-    sack: bool = True
+    window_scale: int | None
+    timestamps: bool
+    sack: bool
     # None when the kernel was built without them.
-    syncookies: int | None = 1
-    tcp_loose: bool = True
-    mptcp_ports: frozenset[int] = frozenset()
-    plain_ports: frozenset[int] = frozenset()
+    syncookies: int | None
+    tcp_loose: bool
+    mptcp_ports: frozenset[int]
+    plain_ports: frozenset[int]
     # The ports of listeners that have set their receive buffer, and with it their window scale.
-    own_buffer_ports: frozenset[int] = frozenset()
-    firewall: Firewall = field(default_factory=Firewall)
+    own_buffer_ports: frozenset[int]
+    firewall: Firewall
 
 
 class Surveyor:
@@ -61,21 +62,9 @@ class Surveyor:
         if network is not self._addressed:
             self._read_addresses()
             self._addressed = network
-        above = {interface.index}
-        for _ in network.links:
-            grown = {
-                index
-                for link in network.links.values()
-                for index in (
-                    link.master if link.index in above else None,
-                    link.parent in above and link.index,
-                )
-                if index
-            }
-            if grown <= above:
-                break
-            above |= grown
-        links = [network.links[index] for index in above if index in network.links]
+        own = network.links.get(interface.index)
+        links = {own, *above(network, own)} if own else set()
+        indexes = {link.index for link in links}
         names = [link.name for link in links] or [interface.name]
         mtu = min((link.mtu for link in links), default=interface.mtu)
         mtus: dict[Family, int] = {
@@ -96,7 +85,7 @@ class Surveyor:
             },
             forwards=_forwarded_families(names),
             local=self._local,
-            on_link=AddressSet.of(parse_span(prefix) for index, prefix in self._on_link if index in above),
+            on_link=AddressSet.of(parse_span(prefix) for index, prefix in self._on_link if index in indexes),
             window_scale=_window_scale(largest_buffer),
             timestamps=bool(read_number("net.ipv4.tcp_timestamps", 1)),
             sack=bool(read_number("net.ipv4.tcp_sack", 1)),

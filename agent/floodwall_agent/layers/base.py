@@ -1,6 +1,7 @@
 """The one interface that every layer offers the reconciler."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -10,6 +11,8 @@ from floodwall_policy.plan import LayerFinding, Step
 from floodwall_policy.wire.status import CookieCounts
 
 from ..cookies.setup import CookieSetup
+from ..kernel.libbpf import BpfError
+from ..kernel.nftables import NftablesError
 
 # Packets, then IP bytes.
 Pair = tuple[int, int]
@@ -17,6 +20,14 @@ Pair = tuple[int, int]
 
 class LayerError(Exception):
     """The kernel refused something. The message carries the kernel's own words."""
+
+
+@contextmanager
+def as_layer_errors(prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (BpfError, NftablesError, OSError) as error:
+        raise LayerError(f"{prefix}{error}") from error
 
 
 @dataclass(frozen=True, slots=True)

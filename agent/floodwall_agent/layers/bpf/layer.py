@@ -2,26 +2,16 @@
 
 import errno
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from floodwall_policy.model import LayerName
 from floodwall_policy.plan import LayerFinding
 
 from ...kernel import libbpf
-from ..base import FrameSample, Interface, LayerCounts, LayerError, Program
+from ..base import FrameSample, Interface, LayerCounts, Program, as_layer_errors
 from .classifier import Classifier
 from .compiler import Compiler, check_supported
 from .counters import slots_of
 from .rulesets import Generation
-
-
-@contextmanager
-def _as_layer_errors() -> Iterator[None]:
-    try:
-        yield
-    except (libbpf.BpfError, OSError) as error:
-        raise LayerError(str(error)) from error
 
 
 class BpfLayer(ABC):
@@ -71,7 +61,7 @@ class BpfLayer(ABC):
             return self._classifier
         return None
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def probe(self) -> LayerFinding:
         if not self.installed():
             if obstacle := self._obstacle():
@@ -84,7 +74,7 @@ class BpfLayer(ABC):
                 return LayerFinding(unavailable=self._refusal(error))
         return LayerFinding(no_vlan=self._no_vlan())
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def prepare(self, program: Program) -> "BpfChange":
         check_supported(program)
         attached = self._attached()
@@ -110,11 +100,11 @@ class BpfLayer(ABC):
             if program.id != classifier.program.id:
                 self._hook.detach(program)
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def installed(self) -> bool:
         return bool(self._own_programs())
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def drift(self) -> str | None:
         attached = self._attached()
         if attached is None:
@@ -130,17 +120,17 @@ class BpfLayer(ABC):
             return "a change was left half made"
         return self._overtaken()
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def counts(self) -> LayerCounts | None:
         attached = self._attached()
         return attached.counters.read() if attached and attached.has_counters else None
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def samples(self) -> list[FrameSample]:
         attached = self._attached()
         return attached.sampler.take() if attached and attached.is_current else []
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def remove(self) -> None:
         for program in self._own_programs():
             self._hook.detach(program)
@@ -159,7 +149,7 @@ class BpfChange:
         self._rulesets = classifier.rulesets
         self._attached_early = self._done = False
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def join(self) -> None:
         """Another release's rules cannot run beside these, so they stay alone until the commit."""
         if self._old is None:
@@ -169,7 +159,7 @@ class BpfChange:
             self._layer._put_on_hook(self._classifier)
             self._rulesets.join(self._generation)
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def commit(self) -> None:
         self._take_over()
         self._done = True
@@ -185,7 +175,7 @@ class BpfChange:
             self._rulesets.switch(self._generation)
             self._layer._put_on_hook(self._classifier)
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def discard(self) -> None:
         if self._done:
             return

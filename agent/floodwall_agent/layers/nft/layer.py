@@ -1,7 +1,7 @@
 """The nftables layers, as the reconciler sees them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from floodwall_policy.condition import Condition
 from floodwall_policy.model import LayerName, Rate
@@ -10,7 +10,7 @@ from floodwall_policy.walk import WalkRule
 
 from ...kernel.nftables import NftablesError
 from ...kernel.nftables_reader import Table
-from ..base import FrameSample, Interface, LayerCounts, LayerError, Program
+from ..base import FrameSample, Interface, LayerCounts, Program, as_layer_errors
 from .counters import DROPPED, PASSED, add_up, epoch_of
 from .hooks import ENTRY_CHAIN, GUARD_CHAIN, Hook, ingress_hooks, raw_hooks
 from .ruleset import Ruleset
@@ -23,14 +23,6 @@ from .walk import Walk
 _TRIAL = Program(
     [Step(WalkRule("trial", "limit", Condition(), "rate_limit", rate=Rate(pps=1.0, per="source")))]
 )
-
-
-@contextmanager
-def _as_layer_errors() -> Iterator[None]:
-    try:
-        yield
-    except NftablesError as error:
-        raise LayerError(str(error)) from error
 
 
 class _NftLayer:
@@ -56,7 +48,7 @@ class _NftLayer:
             return LayerFinding(unavailable=str(error))
         return LayerFinding()
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def prepare(self, program: Program) -> "_Change":
         if self._sampler is None:
             # A kernel without nflog still filters.
@@ -99,11 +91,11 @@ class _NftLayer:
         except NftablesError:
             return False
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def drift(self) -> str | None:
         return self.tables.drift() if self._tables or self.installed() else None
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def counts(self) -> LayerCounts | None:
         if not self.installed():
             return None
@@ -117,7 +109,7 @@ class _NftLayer:
         passed = self.tables.packets(PASSED) if self._front else 0
         return {"passed": passed, "dropped": self.tables.packets(DROPPED)}
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def samples(self) -> list[FrameSample]:
         if self._sampler is None or not self.tables.in_force:
             return []
@@ -130,7 +122,7 @@ class _NftLayer:
         if self._tables and self._tables.in_force and not self._tables.drift():
             self._tables.rewrite({hook.table: self.exits(hook, self._front) for hook in self.hooks})
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def remove(self) -> None:
         if self._tables or self.installed():
             self.tables.remove()
@@ -155,7 +147,7 @@ class _Change:
         self._rulesets, self._entries = layer.build(program, guard=False)
         self._tables.load(self._rulesets)
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def join(self) -> None:
         if self._is_first:
             self._layer.switch(self._rulesets, self._entries, self._program.front)
@@ -164,13 +156,13 @@ class _Change:
         self._tables.load(rulesets)
         self._tables.switch(GUARD_CHAIN, {table: {GUARD_CHAIN: lines} for table, lines in entries.items()})
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def commit(self) -> None:
         self._layer.switch(self._rulesets, self._entries, self._program.front)
         self._is_first = False
         self._tidy()
 
-    @_as_layer_errors()
+    @as_layer_errors()
     def discard(self) -> None:
         if self._is_first:
             self._tables.remove()
