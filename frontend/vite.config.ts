@@ -16,5 +16,5 @@ export default defineConfig({
     chunkSizeWarningLimit: 1000,
   },
   server: { proxy: { "/api": process.env.FLOODWALL_SERVER ?? "http://127.0.0.1:8080" } },
-  test: { environment: "happy-dom", env: { TZ: "UTC" } },
+  test: { env: { TZ: "UTC" } },
 });
