@@ -1,6 +1,7 @@
 import { Group, NativeSelect, Text, TextInput } from "@mantine/core";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { allPages, api, type Schemas, unwrap } from "@/shared/api/client";
+import { named } from "@/shared/api/queries";
 import { ROLES, type Role, useSession } from "@/shared/api/session";
 import { ConfirmButton } from "@/shared/components/ConfirmButton";
 import { DataTable } from "@/shared/components/DataTable";
@@ -19,7 +20,7 @@ function UserForm({ user, close }: { user?: User; close: () => void }) {
     mutationFn({ name, role, password }: Record<"name" | "role" | "password", string>) {
       const body = { role: role as Role, password: password || null };
       return user
-        ? unwrap(api.PATCH("/api/v1/users/{name}", { params: { path: { name } }, body }))
+        ? unwrap(api.PATCH("/api/v1/users/{name}", { ...named(name), body }))
         : unwrap(api.POST("/api/v1/users", { body: { ...body, name: name.trim().toLowerCase() } }));
     },
     onSuccess: close,
@@ -58,7 +59,7 @@ function Controls({ user }: { user: User }) {
           size="xs"
           title={`Delete ${name}`}
           consequence="They are signed out, and their API tokens stop working. Their name stays in the audit log."
-          action={() => unwrap(api.DELETE("/api/v1/users/{name}", { params: { path: { name } } }))}
+          action={() => unwrap(api.DELETE("/api/v1/users/{name}", named(name)))}
         >
           Delete
         </ConfirmButton>

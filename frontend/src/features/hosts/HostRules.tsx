@@ -19,7 +19,7 @@ const SEARCH_FROM = 8;
 
 export const ruleKey = (rule: Rule) => `${rule.policy}/${rule.name}/${rule.interface}`;
 
-export function RuleName({ rule }: { rule: Rule }) {
+function RuleName({ rule }: { rule: Rule }) {
   return (
     <>
       <Text fw={560}>{rule.name}</Text>

@@ -1,7 +1,7 @@
 import { Group, Text } from "@mantine/core";
 import { useQuery } from "@tanstack/react-query";
 import { api, type Schemas, unwrap } from "@/shared/api/client";
-import { POLL_MS } from "@/shared/api/queries";
+import { named, POLL_MS } from "@/shared/api/queries";
 import { useCan } from "@/shared/api/session";
 import { StateBadge } from "@/shared/components/badges";
 import { ConfirmButton } from "@/shared/components/ConfirmButton";
@@ -12,7 +12,7 @@ import { RelativeTime } from "@/shared/components/Time";
 import { useShortened } from "@/shared/components/useShortened";
 import { useLive } from "@/shared/live/useLive";
 import type { Rule } from "@/shared/policy/document";
-import { RuleRate } from "@/shared/policy/RuleRate";
+import { RuleRate, type RuleRates } from "@/shared/policy/RuleRate";
 import { RuleSentence } from "@/shared/policy/RuleSentence";
 import type { Incident } from "./api";
 
@@ -25,8 +25,7 @@ const removeRule = (name: string, rule: string) =>
 function Placements({ policy, rule }: { policy: Policy; rule: string }) {
   const { data, isError } = useQuery({
     queryKey: ["placements", policy.name, policy.revision],
-    queryFn: () =>
-      unwrap(api.GET("/api/v1/policies/{name}/placements", { params: { path: { name: policy.name } } })),
+    queryFn: () => unwrap(api.GET("/api/v1/policies/{name}/placements", named(policy.name))),
     refetchInterval: POLL_MS / 2,
     gcTime: 0,
   });
@@ -50,13 +49,7 @@ function LiveRules({ policy }: { policy: Policy }) {
   return <Rules policy={policy} rateOf={rateOf} />;
 }
 
-function Rules({
-  policy,
-  rateOf,
-}: {
-  policy: Policy;
-  rateOf?: (rule: Rule) => Parameters<typeof RuleRate>[0]["rate"];
-}) {
+function Rules({ policy, rateOf }: { policy: Policy; rateOf?: (rule: Rule) => RuleRates | undefined }) {
   const { name, exists } = policy;
   const removable = useCan("operator") && exists;
   const remove = (rule: Rule) => (

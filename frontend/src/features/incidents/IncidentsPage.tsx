@@ -1,5 +1,4 @@
 import { Text } from "@mantine/core";
-import { useInterval } from "@mantine/hooks";
 import { IconShieldCheck } from "@tabler/icons-react";
 import { api, unwrap } from "@/shared/api/client";
 import { usePages } from "@/shared/api/pages";
@@ -30,10 +29,11 @@ function Attack({ incident }: { incident: Incident }) {
 }
 
 export function IncidentsPage() {
-  const incidents = usePages(["incidents"], (cursor) =>
-    unwrap(api.GET("/api/v1/incidents", { params: { query: { cursor, limit: 50 } } })),
+  const incidents = usePages(
+    ["incidents"],
+    (cursor) => unwrap(api.GET("/api/v1/incidents", { params: { query: { cursor, limit: 50 } } })),
+    POLL_MS,
   );
-  useInterval(() => incidents.refetch({ cancelRefetch: false }), POLL_MS, { autoInvoke: true });
   const thresholds = (
     <ButtonLink to="/settings" search={{ tab: "incidents" }} variant="default">
       Thresholds

@@ -2,7 +2,7 @@ import { FileInput, Group, SegmentedControl, SimpleGrid, Textarea, TextInput } f
 import { IconUpload } from "@tabler/icons-react";
 import { useMutation } from "@tanstack/react-query";
 import { useState } from "react";
-import { ApiError } from "@/shared/api/client";
+import { fieldRefusal } from "@/shared/api/client";
 import { useCan } from "@/shared/api/session";
 import { Form } from "@/shared/components/Form";
 import { useFields } from "@/shared/components/useFields";
@@ -45,8 +45,7 @@ export function ListForm({ list, taken = [], onSaved, onCancel }: Props) {
   const ready = Boolean(reading) || !given;
 
   async function next() {
-    const message = "there is already a list of this name";
-    if (taken.includes(name)) throw new ApiError(409, message, [{ field: "name", message }]);
+    if (taken.includes(name)) throw fieldRefusal("name", "there is already a list of this name");
     const source: Source | undefined =
       way === "Subscribe" ? { feed } : content ? { content: new Blob([content]) } : undefined;
     if (source && !reading) return setPreview({ of: given, reading: await previewList(name, source) });

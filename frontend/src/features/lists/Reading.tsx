@@ -3,7 +3,7 @@ import { IconAlertTriangle } from "@tabler/icons-react";
 import type { Schemas } from "@/shared/api/client";
 import { formatCount, plural } from "@/shared/format/numbers";
 
-export function ListWarnings({ warnings }: { warnings: string[] }) {
+function ListWarnings({ warnings }: { warnings: string[] }) {
   if (!warnings.length) return null;
   return (
     <Alert color="warning" icon={<IconAlertTriangle />} className="wrap">

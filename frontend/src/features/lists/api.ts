@@ -2,7 +2,7 @@ import { api, type Schemas, unwrap } from "@/shared/api/client";
 import { named } from "@/shared/api/queries";
 
 export type List = Schemas["ListDetail"];
-export type Feed = Schemas["FeedInput"];
+type Feed = Schemas["FeedInput"];
 
 /** Where a list's addresses come from. */
 export type Source = { content: Blob } | { feed: Feed };

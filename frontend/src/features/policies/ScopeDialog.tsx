@@ -4,11 +4,10 @@ import { ApiError } from "@/shared/api/client";
 import { Form } from "@/shared/components/Form";
 import { useFields } from "@/shared/components/useFields";
 import { useFocusBack } from "@/shared/components/useFocusBack";
-import type { Policy } from "@/shared/policy/document";
+import { defined, type Policy } from "@/shared/policy/document";
 import { formatLabels, readLabels } from "@/shared/policy/labels";
 import { readAmount, readName } from "@/shared/policy/pasted";
 import { checkPolicy } from "./api";
-import { defined } from "./form/matchValues";
 
 export type Scope = Omit<Policy, "rules" | "tests">;
 

@@ -24,6 +24,10 @@ export class ApiError extends Error {
   }
 }
 
+/** A refusal that the browser makes itself, shown beside its field as the server's would be. */
+export const fieldRefusal = (field: string, message: string) =>
+  new ApiError(422, message, [{ field, message }]);
+
 export const api = createClient<paths>();
 
 interface Reply<Data> {

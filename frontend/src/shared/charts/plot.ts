@@ -3,7 +3,7 @@ import { formatRate, type Unit } from "@/shared/live/units";
 import { meaningColor } from "@/shared/theme/colors";
 import type { Series } from "./series";
 
-export interface Marker {
+interface Marker {
   seconds: number;
   label: string;
 }
@@ -12,7 +12,7 @@ export interface Marker {
 export interface Moving {
   span: [number, number];
   markers: Marker[];
-  onZoom?: (span: [number, number]) => void;
+  onZoom: (span: [number, number]) => void;
   onCursor: (index: number | undefined) => void;
 }
 
@@ -64,7 +64,7 @@ function zoom(plot: uPlot, onZoom: Moving["onZoom"]) {
   if (width < 5) return;
   const [from, to] = [plot.posToVal(left, "x"), plot.posToVal(left + width, "x")];
   plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
-  onZoom?.([Math.min(from, to - NARROWEST_ZOOM_SECONDS), to]);
+  onZoom([Math.min(from, to - NARROWEST_ZOOM_SECONDS), to]);
 }
 
 export function plotOptions(

@@ -1,8 +1,8 @@
-import { Table } from "@mantine/core";
+import { Table, VisuallyHidden } from "@mantine/core";
 import type { ReactNode } from "react";
 import classes from "./DataTable.module.css";
 
-export interface Column<Row> {
+interface Column<Row> {
   title: string;
   cell: (row: Row) => ReactNode;
   /** Right-aligned, with digits of one width. */
@@ -31,7 +31,7 @@ export function DataTable<Row>({ label, columns, rows, rowKey, empty }: Props<Ro
         <Table.Tr>
           {shown.map(({ title, numeric, untitled, width }) => (
             <Table.Th key={title} w={width} data-numeric={numeric}>
-              <span className={untitled ? classes.unseen : undefined}>{title}</span>
+              {untitled ? <VisuallyHidden>{title}</VisuallyHidden> : title}
             </Table.Th>
           ))}
         </Table.Tr>

@@ -5,8 +5,6 @@ import { ApiError } from "@/shared/api/client";
 export const within = (field: string, path: string) =>
   field === path || field.startsWith(`${path}.`) || field.startsWith(`${path}[`);
 
-export type Fields<Values extends Record<string, string>> = ReturnType<typeof useFields<Values>>;
-
 /** A form's text fields, named as in the request, so that each of the server's errors finds its field. */
 export function useFields<Values extends Record<string, string>>(initial: Values, error: Error | null) {
   const [values, setValues] = useState(initial);

@@ -21,7 +21,6 @@ export function formatSi(value: Measured, unit = ""): string {
 
 export const formatPps = (value: Measured) => formatSi(value, "pps");
 export const formatBps = (value: Measured) => formatSi(value, "bit/s");
-export const formatBytes = (value: Measured) => formatSi(value, "B");
 export const formatCount = (value: Measured) => (value == null ? UNKNOWN : whole.format(value));
 
 /** A share from 0 to 1. Rounding never turns some into none, or most into all. */

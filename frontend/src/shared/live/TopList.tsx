@@ -5,7 +5,7 @@ import classes from "./TopList.module.css";
 import { formatRate, type Unit } from "./units";
 
 type TopValue = Schemas["TopValue"];
-export type Tops = Schemas["LiveEvent"]["tops"];
+type Tops = Schemas["LiveEvent"]["tops"];
 
 export const DIMENSIONS = {
   source: "Source",
@@ -110,7 +110,7 @@ interface GridProps extends Pick<ListProps, "unit" | "rows"> {
   tops: Tops | undefined;
   /** The chosen values, each as `dimension=value`. */
   where: string[];
-  onChange?: (where: string[]) => void;
+  onChange: (where: string[]) => void;
   children?: ReactNode;
 }
 
@@ -123,8 +123,6 @@ export function TopGrid({ tops, where, onChange, children, ...look }: GridProps)
         const prefix = `${dimension}=`;
         const picked = where.find((pair) => pair.startsWith(prefix))?.slice(prefix.length);
         const others = where.filter((pair) => !pair.startsWith(prefix));
-        const pick =
-          onChange && ((value: string) => onChange(value === picked ? others : [...others, prefix + value]));
         return (
           <TopList
             key={dimension}
@@ -132,7 +130,7 @@ export function TopGrid({ tops, where, onChange, children, ...look }: GridProps)
             values={tops?.[dimension]}
             whole={tops?.protocol}
             picked={picked}
-            onPick={pick}
+            onPick={(value) => onChange(value === picked ? others : [...others, prefix + value])}
             {...look}
           />
         );

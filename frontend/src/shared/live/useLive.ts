@@ -4,7 +4,7 @@ import type { Schemas } from "@/shared/api/client";
 
 export type LiveEvent = Schemas["LiveEvent"];
 
-export interface LiveFilter {
+interface LiveFilter {
   host?: string;
   /** Each is `key=value`. */
   label?: string[];

@@ -95,3 +95,7 @@ export function asList<Value>(value: OneOrMany<Value> | undefined | null): Value
 /** The shortest spelling of a field's values. With none, the field is left out. */
 export const oneOrMany = <Value>(values: Value[]): OneOrMany<Value> | undefined =>
   values.length > 1 ? values : values[0];
+
+/** Without the keys whose value is undefined, as it would come back from the server. */
+export const defined = <Shape extends object>(shape: Shape) =>
+  Object.fromEntries(Object.entries(shape).filter(([, value]) => value !== undefined)) as Shape;

@@ -13,7 +13,7 @@ const SETS: Record<Effect["name"], string> = {
 };
 
 /** "Drops 60% of the attack, and answers 40% of it with cookies." */
-export function describeEffect({ name, samples, dropped_share, answered_share }: Effect): string {
+function describeEffect({ name, samples, dropped_share, answered_share }: Effect): string {
   if (!samples) return `There are no samples of ${SETS[name]}, so the effect on it is not known.`;
   const drops = `Drops ${dropped_share ? formatPercent(dropped_share) : "none"} of ${SETS[name]}`;
   if (!answered_share) return `${drops}.`;

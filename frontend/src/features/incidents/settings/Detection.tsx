@@ -3,16 +3,9 @@ import { api, type Schemas, unwrap } from "@/shared/api/client";
 import { useCan } from "@/shared/api/session";
 import { formatLabels, readLabels } from "@/shared/policy/labels";
 import { readAmount } from "@/shared/policy/pasted";
-import {
-  ByLabel,
-  type Editing,
-  entriesOf,
-  entryAt,
-  placed,
-  SettingForm,
-  type Typed,
-  withEntries,
-} from "./SettingForm";
+import { ByLabel } from "./ByLabel";
+import { type Editing, SettingForm } from "./SettingForm";
+import { entriesOf, entryAt, placed, type Typed, withEntries } from "./typed";
 
 const PATH = "/api/v1/settings/detection";
 

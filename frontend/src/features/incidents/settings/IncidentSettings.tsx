@@ -3,7 +3,8 @@ import { api, unwrap } from "@/shared/api/client";
 import { useCan } from "@/shared/api/session";
 import { Detection } from "./Detection";
 import { Mitigation } from "./Mitigation";
-import { SettingForm, type Typed } from "./SettingForm";
+import { SettingForm } from "./SettingForm";
+import type { Typed } from "./typed";
 
 const PATH = "/api/v1/settings/retention";
 

@@ -1,9 +1,11 @@
 import { Select, Text } from "@mantine/core";
-import { ApiError, api, type Schemas, unwrap } from "@/shared/api/client";
+import { api, fieldRefusal, type Schemas, unwrap } from "@/shared/api/client";
 import { useCan } from "@/shared/api/session";
 import { formatLabels, readLabels } from "@/shared/policy/labels";
 import type { ApplyMode } from "@/shared/preview/api";
-import { ByLabel, entriesOf, SettingForm, type Typed, withEntries } from "./SettingForm";
+import { ByLabel } from "./ByLabel";
+import { SettingForm } from "./SettingForm";
+import { entriesOf, type Typed, withEntries } from "./typed";
 
 const PATH = "/api/v1/settings/mitigation";
 const MODES = [
@@ -23,8 +25,7 @@ function spell({ automatic = [], expire_when_idle = "" }: Schemas["MitigationSet
 function readShare(text: string, field: string) {
   const percent = Number(text.match(/^\s*(\d*\.?\d+)\s*%?\s*$/)?.[1]);
   if (percent <= 50) return percent / 100;
-  const message = "give a percentage from 0 to 50, such as 0.1%";
-  throw new ApiError(422, message, [{ field, message }]);
+  throw fieldRefusal(field, "give a percentage from 0 to 50, such as 0.1%");
 }
 
 function save(typed: Typed) {

@@ -1,5 +1,4 @@
 import { Button, Group, Paper, Text } from "@mantine/core";
-
 import { useMemo } from "react";
 import { ConfirmButton } from "@/shared/components/ConfirmButton";
 import { plural } from "@/shared/format/numbers";

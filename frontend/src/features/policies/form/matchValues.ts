@@ -1,5 +1,6 @@
 import {
   asList,
+  defined,
   type FlagTest,
   type Match,
   oneOrMany,
@@ -37,10 +38,6 @@ export type MatchValues = Partial<Record<TextField, string>> & {
 };
 
 const textFields = Object.keys(TEXT_FIELDS) as TextField[];
-
-/** Without the keys whose value is undefined, as it would come back from the server. */
-export const defined = <Shape extends object>(shape: Shape) =>
-  Object.fromEntries(Object.entries(shape).filter(([, value]) => value !== undefined)) as Shape;
 
 function flagValues(test: FlagTest): FlagValues {
   const sides = ["set", "clear"] as const;

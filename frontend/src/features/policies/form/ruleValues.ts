@@ -1,6 +1,14 @@
-import { type Action, asList, type Layer, type Mode, oneOrMany, type Rule } from "@/shared/policy/document";
+import {
+  type Action,
+  asList,
+  defined,
+  type Layer,
+  type Mode,
+  oneOrMany,
+  type Rule,
+} from "@/shared/policy/document";
 import { readAmount, readExpiry, readName } from "@/shared/policy/pasted";
-import { defined, matchValues, readMatch } from "./matchValues";
+import { matchValues, readMatch } from "./matchValues";
 
 const text = (value: string | number | undefined) => String(value ?? "");
 

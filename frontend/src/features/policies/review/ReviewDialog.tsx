@@ -7,7 +7,6 @@ import { Loaded } from "@/shared/components/Loaded";
 import { Panel } from "@/shared/components/Panel";
 import { useFocusBack } from "@/shared/components/useFocusBack";
 import type { Policy } from "@/shared/policy/document";
-
 import { DraftPreview } from "@/shared/preview/DraftPreview";
 import { ChangeList } from "./ChangeList";
 import { Reach } from "./Reach";

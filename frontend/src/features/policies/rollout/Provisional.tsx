@@ -2,6 +2,7 @@ import { Alert, Button, Group, Text } from "@mantine/core";
 import { IconClockExclamation } from "@tabler/icons-react";
 import { useMutation, useQuery } from "@tanstack/react-query";
 import { api, unwrap } from "@/shared/api/client";
+import { named } from "@/shared/api/queries";
 import { useCan } from "@/shared/api/session";
 import { Failure } from "@/shared/components/Loaded";
 import { RelativeTime } from "@/shared/components/Time";
@@ -27,7 +28,7 @@ export function Provisional({ summary: { name, etag } }: { summary: Summary }) {
 
   const { revision, fallback_revision: fallback } = status;
   const keep = () =>
-    unwrap(api.POST("/api/v1/policies/{name}/confirm", { params: { path: { name } }, body: { revision } }));
+    unwrap(api.POST("/api/v1/policies/{name}/confirm", { ...named(name), body: { revision } }));
   const undo = () => (fallback ? rollBack(name, etag, fallback) : deletePolicy(name, etag));
   return (
     <Alert

@@ -1,7 +1,7 @@
 import type { Rule } from "@/shared/policy/document";
 import written from "./templates.json";
 
-export interface Template {
+interface Template {
   title: string;
   summary: string;
   rules: Rule[];

@@ -1,0 +1,60 @@
+import { ActionIcon, Button, Fieldset, Group } from "@mantine/core";
+import { IconTrash } from "@tabler/icons-react";
+import type { ReactNode } from "react";
+import type { Editing } from "./SettingForm";
+import { entriesOf, type Typed, withEntries } from "./typed";
+
+interface Props {
+  editing: Editing;
+  list: string;
+  add: string;
+  fresh: Typed;
+  children: (path: string) => ReactNode;
+}
+
+/** Entries that each hold for the hosts with some labels. */
+export function ByLabel({
+  editing: { typed, setTyped, editable, field },
+  list,
+  add,
+  fresh,
+  children,
+}: Props) {
+  const entries = entriesOf(typed, list);
+  const change = (next: Typed[]) => setTyped(withEntries(typed, list, next));
+  const paths = entries.map((_, index) => `${list}[${index}]`);
+  return (
+    <>
+      {paths.map((path, index) => (
+        <Fieldset key={path} p="sm" aria-label={`Entry ${index + 1}`}>
+          <Group gap="sm" align="flex-start">
+            {field(`${path}.hosts`, { label: "Hosts with labels", placeholder: "Every host" })}
+            {children(path)}
+            {editable && (
+              <ActionIcon
+                variant="subtle"
+                color="fault"
+                size="input-sm"
+                mt={25}
+                aria-label={`Remove entry ${index + 1}`}
+                onClick={() => change(entries.toSpliced(index, 1))}
+              >
+                <IconTrash size={16} />
+              </ActionIcon>
+            )}
+          </Group>
+        </Fieldset>
+      ))}
+      {editable && (
+        <Button
+          variant="default"
+          size="xs"
+          w="fit-content"
+          onClick={() => change([...entries, { hosts: "", ...fresh }])}
+        >
+          {add}
+        </Button>
+      )}
+    </>
+  );
+}
