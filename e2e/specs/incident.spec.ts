@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
-import { button, field, row } from "../support/editor";
+import { button, field, panel, row } from "../support/editor";
 import { addUser, expect, signIn, test } from "../support/fixtures";
 import { expectGoodLooks } from "../support/looks";
-import { HOSTS, type Stack } from "../support/stack";
+import { HOSTS } from "../support/stack";
 
 // Incidents are never deleted, so this one gets an installation of its own.
 test.use({ ownHosts: HOSTS.length });
@@ -13,27 +13,17 @@ const ATTACK = [
   { name: "syn", kind: "syn", dst_port: 80, rate: 1000, duration: "5m" },
 ];
 
-/** What each host's streams have done since this call. */
-async function countFromNow(stack: Stack) {
-  const before = await stack.lab("counts");
-  return async (stream: string, count: "sent" | "reached" | "served" | "failed") => {
-    const now = await stack.lab("counts");
-    return HOSTS.map((host) => (now[host]?.[stream]?.[count] ?? 0) - (before[host]?.[stream]?.[count] ?? 0));
-  };
-}
-
 test("an attack of two vectors is stopped in two clicks, and the report shows it", {
   tag: "@kernel",
 }, async ({ page, stack, context }) => {
   const situation = page.getByRole("region", { name: "Situation" });
-  const panel = (name: string) => page.getByRole("region", { name, exact: true });
 
   await test.step("ordinary traffic opens nothing", async () => {
     await stack.call("PUT", "/settings/detection", { default: { pps: 600 } });
     await stack.lab("start", { streams: [CLIENTS] });
     await page.goto("/");
     await expect(situation).toContainText("No attack detected");
-    const since = await countFromNow(stack);
+    const since = await stack.countFromNow();
     await expect.poll(async () => Math.min(...(await since("web", "served")))).toBeGreaterThan(25);
     expect((await stack.call("GET", "/incidents")).items).toEqual([]);
   });
@@ -45,7 +35,7 @@ test("an attack of two vectors is stopped in two clicks, and the report shows it
     );
     await expectGoodLooks(page, "overview-attack");
     await page.getByRole("link", { name: "Stop it" }).click();
-    const suggested = panel("Suggested rules");
+    const suggested = panel(page, "Suggested rules");
     await expect(suggested).toContainText(/Drop UDP.* from .*123/);
     await expect(suggested).toContainText(/Drops \d+% of the attack, and answers \d+% of it with cookies/);
     await expect(suggested).toContainText("Drops none of normal traffic");
@@ -55,10 +45,10 @@ test("an attack of two vectors is stopped in two clicks, and the report shows it
   await test.step("the rules stop it, and real clients are served", async () => {
     await button(page, "Enforce 2 rules").click();
     for (const rule of ["ntp-reflection", "syn-flood"]) {
-      await expect(row(panel("Rules for this incident"), rule)).toContainText("3 enforced");
+      await expect(row(panel(page, "Rules for this incident"), rule)).toContainText("3 enforced");
     }
     await expect(page.getByText("Being stopped", { exact: true })).toBeVisible();
-    const since = await countFromNow(stack);
+    const since = await stack.countFromNow();
     await expect.poll(async () => Math.min(...(await since("web", "served")))).toBeGreaterThan(10);
     expect(await since("ntp", "reached")).toEqual([0, 0, 0]);
     expect(Math.min(...(await since("ntp", "sent")))).toBeGreaterThan(0);
@@ -81,11 +71,11 @@ test("an attack of two vectors is stopped in two clicks, and the report shows it
     expect((await readFile(await (await downloading).path())).includes("during the attack")).toBe(true);
 
     await page.emulateMedia({ media: "print" });
-    await expect(panel("Timeline")).toContainText(
+    await expect(panel(page, "Timeline")).toContainText(
       /Detected.*Enforce ntp-reflection and syn-flood.*<img src=x.*Ended after 5s/,
     );
-    for (const host of HOSTS) await expect(panel("Timeline")).toContainText(`${host}: applied after`);
-    await expect(panel("Vectors")).toContainText("Aimed at 198.18.");
+    for (const host of HOSTS) await expect(panel(page, "Timeline")).toContainText(`${host}: applied after`);
+    await expect(panel(page, "Vectors")).toContainText("Aimed at 198.18.");
     await expect(page.getByRole("navigation")).toBeHidden();
     if (process.env.LOOKS_FOLDER) await page.pdf({ path: `${process.env.LOOKS_FOLDER}/incident-report.pdf` });
     await page.emulateMedia({ media: "screen" });
@@ -97,7 +87,7 @@ test("an attack of two vectors is stopped in two clicks, and the report shows it
     await expect(page.getByRole("row")).toHaveCount(2);
     await expectGoodLooks(page, "incidents");
     await page.getByRole("link", { name: /on 3 hosts/ }).click();
-    await expect(panel("Timeline")).toContainText("Told the provider");
+    await expect(panel(page, "Timeline")).toContainText("Told the provider");
     await expect(page.getByText(/pcapng|Add note|Remove|Suggested rules/)).toHaveCount(0);
   });
 });

@@ -12,16 +12,9 @@ test("a rule saved in the browser stops a flood on every host", { tag: "@kernel"
   page,
   stack,
 }) => {
-  const least = async (
-    stream: string,
-    count: "sent" | "reached" | "served",
-    since?: Awaited<ReturnType<typeof stack.lab>>,
-  ) => {
-    const now = await stack.lab("counts");
-    return Math.min(...HOSTS.map((host) => now[host][stream][count] - (since?.[host][stream][count] ?? 0)));
-  };
   await stack.lab("start", { streams: [FLOOD, CLIENTS] });
-  await expect.poll(() => least("flood", "reached")).toBeGreaterThan(100);
+  const unprotected = await stack.countFromNow();
+  await expect.poll(async () => Math.min(...(await unprotected("flood", "reached")))).toBeGreaterThan(100);
 
   await page.goto("/policies");
   await submitDialog(page, "New policy", { Name: "Flood Guard", Hosts: "role=web" }, "Start the draft");
@@ -47,12 +40,11 @@ test("a rule saved in the browser stops a flood on every host", { tag: "@kernel"
   await expect(row(page, "flood")).toContainText("XDPtcnft ingress");
   await expect(row(page, "flood")).toContainText(SOME_DROPPED);
 
-  const before = await stack.lab("counts");
-  await expect.poll(() => least("flood", "sent", before)).toBeGreaterThan(1000);
-  await expect.poll(() => least("web", "served", before)).toBeGreaterThan(3);
-  const after = await stack.lab("counts");
+  const since = await stack.countFromNow();
+  await expect.poll(async () => Math.min(...(await since("flood", "sent")))).toBeGreaterThan(1000);
+  await expect.poll(async () => Math.min(...(await since("web", "served")))).toBeGreaterThan(3);
+  expect(await since("flood", "reached"), "what reached each host's socket").toEqual([0, 0, 0]);
   for (const host of HOSTS) {
-    expect(after[host].flood.reached, `what reached ${host}'s socket`).toBe(before[host].flood.reached);
     await page.goto(`/hosts/${host}`);
     await expect(row(page, "flood")).toContainText(`enforced${LAYERS[host]}`);
     await expect(row(page, "flood")).toContainText(SOME_DROPPED);

@@ -5,6 +5,7 @@ export const button = (within: Page | Locator, name: string | RegExp) =>
 export const field = (within: Page | Locator, label: string) => within.getByLabel(label, { exact: true });
 export const row = (within: Page | Locator, text: string) =>
   within.getByRole("row").filter({ hasText: text });
+export const panel = (page: Page, name: string) => page.getByRole("region", { name, exact: true });
 export const tab = (page: Page, name: string) => page.getByRole("tab", { name, exact: true });
 export const ruleNames = (page: Page) => page.locator("[data-name]");
 

@@ -13,8 +13,10 @@ interface Greeting {
   password: string;
 }
 
+type Count = "sent" | "reached" | "served" | "failed";
+
 /** By host, then by stream. */
-export type Counts = Record<string, Record<string, Record<"sent" | "reached" | "served" | "failed", number>>>;
+type Counts = Record<string, Record<string, Record<Count, number>>>;
 
 /** The real server, database and agents, as `floodwall-lab stack` runs them. docs/lab.md has its requests. */
 export class Stack {
@@ -41,6 +43,15 @@ export class Stack {
     const reply = JSON.parse(await this.nextLine());
     if (!reply.ok) throw new Error(`the lab refused ${verb}: ${reply.error}`);
     return reply.hosts;
+  }
+
+  /** Gives a reader of what a stream has done on each host since this call. */
+  async countFromNow() {
+    const before = await this.lab("counts");
+    return async (stream: string, count: Count) => {
+      const now = await this.lab("counts");
+      return HOSTS.map((host) => now[host][stream][count] - (before[host]?.[stream]?.[count] ?? 0));
+    };
   }
 
   /** An admin's request under /api/v1 that must succeed, and its JSON. */

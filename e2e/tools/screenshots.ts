@@ -3,7 +3,7 @@
 import { fileURLToPath } from "node:url";
 import type { Page } from "@playwright/test";
 import { running } from "../support/commands";
-import { button, fill, putInDraft, row } from "../support/editor";
+import { button, fill, panel, putInDraft, row } from "../support/editor";
 import { browserTest, expect } from "../support/fixtures";
 
 const MINUTES = { timeout: 180_000 };
@@ -22,14 +22,13 @@ async function shoot(page: Page, name: string, height = 900) {
 }
 
 test("the demo's story", async ({ page, demo: [url, name, password] }) => {
-  const panel = (title: string) => page.getByRole("region", { name: title, exact: true });
   await page.goto(url);
   await fill(page.getByRole("main"), { Name: name, Password: password });
   await button(page, "Sign in").click();
 
-  await expect(panel("Situation")).toContainText(/Under attack: .* on 3 hosts/, MINUTES);
+  await expect(panel(page, "Situation")).toContainText(/Under attack: .* on 3 hosts/, MINUTES);
   await page.getByRole("link", { name: "Stop it" }).click();
-  await expect(panel("Suggested rules")).toContainText(/Drops \d+% of the attack, and answers/);
+  await expect(panel(page, "Suggested rules")).toContainText(/Drops \d+% of the attack, and answers/);
   // Long enough for the chart to show what gets through.
   await page.waitForTimeout(25_000);
   await shoot(page, "incident");
@@ -39,18 +38,18 @@ test("the demo's story", async ({ page, demo: [url, name, password] }) => {
 
   await page.goto(`${url}/policies/edge`);
   await button(page, "Templates").click();
-  await panel("Invalid TCP flags").getByRole("button").click();
+  await panel(page, "Invalid TCP flags").getByRole("button").click();
   await putInDraft(page, "Add rule", { Name: "dns-fragments", Protocol: "udp", "Source ports": "53" });
   await expect(row(page, "dns-per-client")).toContainText(/[1-9]\d* pps/);
   await shoot(page, "policy", 760);
 
   await page.goto(`${url}/hosts/web-tc`);
-  await expect(panel("SYN cookies")).toContainText(/Handshakes completed[1-9]/);
+  await expect(panel(page, "SYN cookies")).toContainText(/Handshakes completed[1-9]/);
   await shoot(page, "host", 1100);
 
   await page.goto(url);
   await protection;
-  await expect(panel("Situation")).toContainText("Attack is being stopped");
+  await expect(panel(page, "Situation")).toContainText("Attack is being stopped");
   await shoot(page, "overview", 1000);
   await page.close();
 });
