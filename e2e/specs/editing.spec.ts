@@ -6,7 +6,8 @@ const THREE = [dropUdp("one", 1), dropUdp("two", 2), { ...dropUdp("three", 3), m
 
 test("rules are duplicated, reordered, disabled, searched and removed", async ({ page, stack }) => {
   await stack.savePolicy("edge", THREE);
-  await page.goto("/policies/edge");
+  await page.goto("/policies/edge?tab=unknown");
+  await expect(tab(page, "Rules")).toHaveAttribute("aria-selected", "true");
   const choose = async (rule: string, item: string) => {
     await button(page, `More for ${rule}`).click();
     await page.getByRole("menuitem", { name: item }).click();

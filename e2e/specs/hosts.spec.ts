@@ -17,7 +17,10 @@ test("hosts are searched and labelled, and labels bring policies", { tag: "@kern
   await page.getByRole("link", { name: "Hosts" }).click();
   await expect(row(page, "online")).toHaveCount(3);
   await expectGoodLooks(page, "hosts");
-  await field(page, "Search hosts").fill("york");
+  await field(page, "Search hosts").fill("yk");
+  await page.keyboard.press("ArrowLeft");
+  await page.keyboard.type("or");
+  await expect(page).toHaveURL(/q=york$/);
   await expect(row(page, "online")).toHaveText([/web-tc/]);
   await stack.call("PATCH", "/hosts/web-tc", { labels: { role: "web" } });
 });

@@ -53,7 +53,8 @@ export function Editor({ document, summary, saved, editing }: Props) {
   const [scoping, scopeDialog] = useDisclosure();
   // While typed YAML has not joined the draft, an edit elsewhere would throw it away.
   const typing = editing.draft?.source !== undefined;
-  const tab = typing ? "yaml" : (search.tab ?? "rules");
+  const tabs = { ...DRAFT_TABS, ...(summary && SAVED_TABS) };
+  const tab = typing ? "yaml" : (Object.keys(tabs).find((key) => key === search.tab) ?? "rules");
   const showTab = (next: string | null) =>
     navigate({
       to: route.id,
@@ -111,7 +112,7 @@ export function Editor({ document, summary, saved, editing }: Props) {
         )}
         <Tabs value={tab} onChange={showTab} keepMounted={false}>
           <Tabs.List mb="sm">
-            {Object.entries({ ...DRAFT_TABS, ...(summary && SAVED_TABS) }).map(([value, label]) => (
+            {Object.entries(tabs).map(([value, label]) => (
               <Tabs.Tab key={value} value={value} px="sm" disabled={typing && value !== "yaml"}>
                 {label}
               </Tabs.Tab>

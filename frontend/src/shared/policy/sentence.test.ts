@@ -29,4 +29,6 @@ test.each<[Omit<Rule, "name">, string]>([
     "SYN cookies for TCP with SYN and no ACK/RST, except packets on VLAN 7",
   ],
   [{ action: "drop", match: { fragment: "later", ttl: 0 } }, "Drop packets with TTL 0 if a later fragment"],
+  [{ action: "drop", match: { tcp_flags: [{ set: "syn" }, {}] } }, "Drop TCP with SYN or flags …"],
+  [{ action: "drop", match: { payload: { hex: "" } } }, "Drop UDP with bytes … at offset 0"],
 ])("%j reads as a sentence", (rule, text) => expect(ruleSentence({ name: "rule", ...rule })).toBe(text));

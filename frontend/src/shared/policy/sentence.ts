@@ -62,7 +62,7 @@ function side(word: string, addresses: Match["src"], ports: Numbers | undefined)
 
 function flags(test: FlagTest): string {
   const [set, clear] = [test.set, test.clear].map((side) => asList(side).map((flag) => flag.toUpperCase()));
-  return join([set?.join("+"), clear?.length ? `no ${clear.join("/")}` : ""], " and ");
+  return join([set?.join("+"), clear?.length ? `no ${clear.join("/")}` : ""], " and ") || "flags …";
 }
 
 /** What a match takes, in words: "UDP from port 123 with length 400-65535". */
@@ -79,7 +79,7 @@ export function describeMatch(match: Match): string {
       numbers("DSCP", match.dscp),
       anyOf(
         asList(match.payload).map(({ hex, mask, offset = 0 }) =>
-          join([`bytes ${hex}`, mask && `under mask ${mask}`, `at offset ${offset}`]),
+          join([`bytes ${hex || "…"}`, mask && `under mask ${mask}`, `at offset ${offset}`]),
         ),
       ),
     ],

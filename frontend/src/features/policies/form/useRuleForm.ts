@@ -45,7 +45,8 @@ export function useRuleForm(initial: Partial<Rule>, others: Rule[], onValid: (ru
 
   const errors = [...(check.data ?? [])];
   if (nameTaken) errors.push({ field: "name", message: "another rule of this policy has this name" });
-  const messages = (found: FieldError[]) => found.map(({ message }) => message).join("; ") || undefined;
+  const messages = (found: FieldError[]) =>
+    [...new Set(found.map(({ message }) => message))].join("; ") || undefined;
   const errorAt = (path: string) => messages(errors.filter(({ field }) => within(field, path)));
   const set = (part: Partial<RuleValues>) => setValues((current) => ({ ...current, ...part }));
 
