@@ -54,6 +54,19 @@ def test_every_route_refuses_strangers_and_lesser_roles(server):
             assert clients[role].request(method, url).status_code == 403, (method, path, role)
 
 
+def test_a_dry_run_is_never_taken_for_real(server, api):
+    paths, refused = APP.openapi()["paths"], []
+    for method, name, path, _ in ROUTES:
+        offered = [
+            found["name"] for found in paths.get(path, {}).get(method.lower(), {}).get("parameters", ())
+        ]
+        if method != "GET" and "dry_run" not in offered:
+            reply = api.request(method, re.sub(r"\{\w+\}", "1", name), params={"dry_run": True}, json={})
+            assert (reply.status_code, "has no dry run" in reply.text) == (422, True), (method, name)
+            refused.append(name)
+    assert "/lists/{name}/refresh" in refused
+
+
 def test_viewers_change_nothing_and_only_admins_manage_access():
     for method, name, _, route in ROUTES:
         role = route.needs and route.needs.role
