@@ -87,7 +87,9 @@ def _short_digest(value: object) -> str:
 
 def _rule_name(address: str) -> str:
     name = "block-" + address.translate(str.maketrans({":": ".", "/": "_"}))
-    return name if len(name) <= 63 else f"block-{_short_digest(address)}"
+    # Two addresses could share a name if one had both colons and dots.
+    is_plain = len(name) <= 63 and not (":" in address and "." in address)
+    return name if is_plain else f"block-{_short_digest(address)}"
 
 
 def _overlap(one: str, other: str) -> bool:

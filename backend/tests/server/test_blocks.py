@@ -42,6 +42,11 @@ def test_blocking_again_never_shortens_a_block(api):
     assert block(api, "203.0.113.7", expires_in="1m")["expires"] is None
 
 
+def test_addresses_that_differ_only_in_punctuation_are_separate_blocks(api):
+    made = [block(api, address)["address"] for address in ("::ffff:10.0.0.1", "::ffff:10:0:0:1")]
+    assert blocked(api) == sorted(made)
+
+
 def test_callers_who_block_at_once_lose_nothing(server, second_server):
     addresses = sorted(f"203.0.113.{n}" for n in range(20))
     with ThreadPoolExecutor(8) as pool:
