@@ -37,10 +37,15 @@ T = TypeVar("T")
 
 _TICKS_PER_EXAMINATION = 5
 _TICKS_PER_HISTORY = 30
+# A slow start must not keep the network down, nor be killed for it and so never finish.
+_NETWORK_WAITS_SECONDS = 20
 
 
 def run(path: Path, options: Options, enrollment: Enrollment | None) -> None:
     """Until SIGTERM or SIGINT. Filtering goes on afterwards."""
+    patience = threading.Timer(_NETWORK_WAITS_SECONDS, _tell_systemd_ready)
+    patience.daemon = True
+    patience.start()
     with closing(control.Folder(path)) as folder:
         if other := folder.lock_or_connect():
             other.close()
@@ -67,7 +72,7 @@ def _collect_garbage_seldom() -> None:
 
 
 def _tell_systemd_ready() -> None:
-    """The network may now come up: the saved policy is in force."""
+    """The network may now come up. Saying so twice is harmless."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notifier, suppress(OSError):
             notifier.sendto(b"READY=1", re.sub("^@", "\0", address))

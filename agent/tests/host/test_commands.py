@@ -9,7 +9,10 @@ import sys
 import pytest
 from agent_support.documents import document, listed, port
 
+from floodwall_agent import daemon
 from floodwall_agent.cli import main, options
+from floodwall_agent.errors import AgentError
+from floodwall_agent.state.records import Options
 from floodwall_lab import programs
 from floodwall_policy.model import LAYERS
 
@@ -103,6 +106,21 @@ def test_apply_status_off_and_on_with_no_agent_running(command, machine):
     assert (machine.stopped(1), command.status()["rules"]) == ([], [])
     command("on")
     assert machine.stopped(1) == [1]
+
+
+def test_a_slow_start_lets_the_network_come_up_and_goes_on(tmp_path, monkeypatch):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{tmp_path}")
+        systemd.settimeout(60)
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@{tmp_path}")
+        monkeypatch.setattr(daemon, "_NETWORK_WAITS_SECONDS", 0)
+
+        def load_slowly(_):
+            raise AgentError(f"still loading at {systemd.recv(100).decode()}")
+
+        monkeypatch.setattr(daemon, "Host", load_slowly)
+        with pytest.raises(AgentError, match="still loading at READY=1"):
+            daemon.run(tmp_path, Options(), None)
 
 
 @pytest.mark.kernel
