@@ -19,6 +19,12 @@ function sidewaysScrollers(): string[] {
     .map((element) => `${element.tagName} is ${element.scrollWidth} wide`);
 }
 
+function cutButtons(): string[] {
+  return [...document.querySelectorAll(".mantine-Button-label")]
+    .filter((label) => label.scrollWidth > label.clientWidth + 1)
+    .map((label) => `the button "${label.textContent}" is cut off`);
+}
+
 async function faultsOf(page: Page, look: (typeof LOOKS)[number]): Promise<string[]> {
   await page.waitForFunction(isAtRest);
   // Loading axe takes longer than most checks, so a page that has it is sent an empty script.
@@ -28,7 +34,7 @@ async function faultsOf(page: Page, look: (typeof LOOKS)[number]): Promise<strin
   const findings = (await axe.analyze()).violations
     .filter(({ impact }) => impact === "serious" || impact === "critical")
     .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
-  return [...findings, ...(await page.evaluate(sidewaysScrollers))];
+  return [...findings, ...(await page.evaluate(sidewaysScrollers)), ...(await page.evaluate(cutButtons))];
 }
 
 async function photograph(page: Page, path: string) {
@@ -39,8 +45,8 @@ async function photograph(page: Page, path: string) {
 }
 
 /**
- * Checks the page as it stands in dark, at a phone's width and in light: no serious axe finding, and no
- * sideways scrolling. With LOOKS_FOLDER set, it also leaves a screenshot of each there.
+ * Checks the page as it stands in dark, at a phone's width and in light: no serious axe finding, no
+ * sideways scrolling, and no button cut off. With LOOKS_FOLDER set, it leaves a screenshot of each there.
  */
 export async function expectGoodLooks(page: Page, title: string) {
   await expect(page.getByRole("status", { name: "Loading" })).toHaveCount(0);

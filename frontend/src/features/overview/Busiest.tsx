@@ -58,7 +58,7 @@ export function BusiestRules({ live, unit }: Props) {
       <Table.Th className={classes.number} {...WIDE_ONLY}>
         Matched
       </Table.Th>
-      <Table.Th w="9.75rem" ta="right">
+      <Table.Th w="11.25rem" ta="right">
         Effect
       </Table.Th>
     </>

@@ -17,7 +17,8 @@ export function SearchInput({ label, placeholder, value, onChange }: Props) {
       type="search"
       aria-label={label}
       leftSection={<IconSearch size={16} />}
-      flex="0 1 18rem"
+      w="18rem"
+      maw="100%"
       placeholder={placeholder}
       value={typed ?? value}
       onChange={({ currentTarget }) => {

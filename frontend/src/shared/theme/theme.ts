@@ -49,5 +49,9 @@ export const cssVariables: CSSVariablesResolver = () => ({
     "--line": darkSurfaces[5],
     "--mantine-color-placeholder": "#8591a4",
     "--mantine-color-error": meanings.fault[4],
+    // Mantine's would make a subtle button look like plain text, and a grey badge like the page.
+    "--mantine-color-brand-light-color": meanings.brand[3],
+    "--mantine-color-received-light": darkSurfaces[5],
+    "--mantine-color-stale-light": darkSurfaces[5],
   },
 });

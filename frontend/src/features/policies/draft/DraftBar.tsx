@@ -27,6 +27,7 @@ export function DraftBar({
       aria-label="Draft"
       withBorder
       shadow="md"
+      bg="var(--mantine-color-default)"
       radius="lg"
       px="sm"
       py="xs"

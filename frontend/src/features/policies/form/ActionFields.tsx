@@ -25,7 +25,7 @@ export function RateFields({ form }: { form: RuleFormState }) {
         value={values.per}
         onChange={(per) => set({ per })}
       >
-        <Group mt={6}>
+        <Group my={6} gap="0.5rem 1rem">
           <Checkbox value="source" label="Source" />
           <Checkbox value="destination" label="Destination" />
           <Checkbox value="dst_port" label="Destination port" />

@@ -66,14 +66,13 @@ export function SaveForm({ document, etag, risky, onSaved, onOvertaken, onClose 
         <TextInput
           label="Message"
           placeholder="Why, for the history"
-          flex="2 1 20rem"
+          flex="6 1 20rem"
           data-autofocus
           {...bind("message")}
         />
         <NativeSelect
           label="After saving"
-          flex="1 1 9rem"
-          maw="18rem"
+          flex="1 1 17rem"
           data={UNDO_CHOICES}
           {...bind("confirm_within")}
           value={undoAfter}

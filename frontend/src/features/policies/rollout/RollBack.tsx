@@ -16,6 +16,7 @@ export function RollBack({ summary: { name, etag, revision }, to, verb = "Roll b
   return (
     <ConfirmButton
       size="xs"
+      flex="none"
       color="brand"
       title={`${verb} to revision ${to}`}
       consequence={
