@@ -14,6 +14,7 @@ from ..reconcile import Reconciler
 from ..reconcile.ledger import Row
 from ..reconcile.totals import interface_counters
 from .backlog import Measurement, RuleTotals
+from .late_answers import LateAnswers
 from .reservoir import Reservoir, thin
 
 # What a report costs depends on this, and not on the flood or the number of interfaces.
@@ -25,6 +26,7 @@ class Reporter:
 
     def __init__(self, reconciler: Reconciler, reservoir: Reservoir) -> None:
         self._reconciler, self._reservoir = reconciler, reservoir
+        self._late_answers = LateAnswers(reconciler)
         self._run = uuid.uuid4().hex
         self._sequence = 0
         self._measured_at: float | None = None
@@ -36,7 +38,7 @@ class Reporter:
         reconciler = self._reconciler
         reconciler.read_counters()
         now = time.monotonic()
-        samples = thin(reconciler.samples(), SAMPLES_PER_REPORT)
+        samples = self._late_answers.mark(thin(reconciler.samples(), SAMPLES_PER_REPORT))
         # What the kernel gathered before the first report covers an unknown time.
         start, samples = (now - 1, []) if self._measured_at is None else (self._measured_at, samples)
         self._reservoir.add(samples, start, now)

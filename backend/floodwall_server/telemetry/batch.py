@@ -18,7 +18,7 @@ from floodwall_policy.wire.report import Report
 
 from ..hosts.tables import selectable_labels
 from .progress import Advance, Progress
-from .reading import Reading, credit_cookies
+from .reading import Reading
 from .retention import RETENTION
 from .series import FIELDS, column_sums
 from .tables import FLEET, RuleTotal
@@ -96,7 +96,6 @@ class _Batch:
             if advance := progress.advance(report, measured):
                 self._add_advance(host_id, advance, measured)
                 if advance.live_rates:
-                    report.vectors = credit_cookies(report.vectors, advance.live_rates)
                     reading = Reading.of(report, advance.live_rates, advance.link, reading)
                     latest = measured, reading, advance
         if latest:

@@ -7,8 +7,6 @@ import orjson
 
 from floodwall_policy.wire.report import Report, TopEntry
 
-from .series import FIELDS
-
 # A host whose latest rates are older is stale. With the live view's one-second beat, that shows within 5 s.
 STALE_SECONDS = 3.5
 _DESTINATIONS = 5
@@ -49,20 +47,6 @@ class Reading:
             link=link,
             earlier_vectors=earlier.vectors if earlier else [],
         )
-
-
-def credit_cookies(vectors: list[TopEntry], rates: list[float]) -> list[TopEntry]:
-    """A SYN that the kernel answers behind the sampling layer is sampled as passed, but counted."""
-    answered = rates[FIELDS.index("answered_pps")]
-    credited = []
-    for name, passed, passed_bytes, stopped, stopped_bytes in vectors:
-        moved = min(int(answered) - stopped, passed) if name == "syn" else 0
-        if moved > 0:
-            size = passed_bytes * moved // passed
-            passed, passed_bytes = passed - moved, passed_bytes - size
-            stopped, stopped_bytes = stopped + moved, stopped_bytes + size
-        credited.append((name, passed, passed_bytes, stopped, stopped_bytes))
-    return credited
 
 
 def _unsampled(rates: list[float]) -> list[TopEntry]:

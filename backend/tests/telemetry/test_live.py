@@ -77,16 +77,3 @@ def test_a_bad_filter_is_named(api):
         response = api.get("/live", params=params)
         assert response.status_code == 422
         assert response.json()["errors"][0]["field"].startswith("label")
-
-
-def test_syns_that_the_kernel_answers_count_as_stopped(server, api):
-    host = LinkedHost(server, "web1")
-
-    def report():
-        reports = [host.report(1000, vectors=[("syn", 1000, 40_000, 0, 0)]) for _ in range(2)]
-        for each in reports:
-            each.interfaces[0].answered = (each.sequence * 900, 0)
-        host.store(*reports)
-
-    [syn] = live_when(api, lambda event: event["vectors"], report)["vectors"]
-    assert (syn["passed_pps"], syn["stopped_pps"], syn["stopped_bps"]) == (100, 900, 288_000)
