@@ -106,5 +106,5 @@ def _message(error: ErrorDetails, path: FieldPath) -> str:
         return "a name is 1 to 63 of a-z, 0-9, '.', '_' and '-', and starts with a letter or digit"
     if kind == "timezone_aware":
         return "give the time's zone, such as 2027-01-01T06:00:00Z"
-    text = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    text = error["msg"].removeprefix("Value error, ").removeprefix("Input ").removeprefix("String ")
     return text if kind == "value_error" else text[0].lower() + text[1:]
