@@ -23,6 +23,7 @@ LOST = "host-seconds missing from the history"
 MEMORY, GROWTH = "server memory", "server memory, growth under steady load"
 HISTORY, LABEL_HISTORY = "a day's history, the fleet", "a day's history, by a label on every host"
 COST = "processor time a host, server and database"
+STOLEN = "processor time that a hypervisor took meanwhile"
 SETTLING_SECONDS = 4
 MARKED_AT_ONCE = 15
 # A larger fleet sets no target. It shows what happens past the limit.
@@ -119,13 +120,14 @@ def _measure(section: Section, hosts: int, effort: Effort) -> None:
         server, fleet, pid = stack.server, stack.simulated, stack.server.daemon.pid
         fleet.grow_to(hosts)
         time.sleep(SETTLING_SECONDS)
-        since = time.time()
+        since, stolen = time.time(), usage.stolen_seconds()
         saves = [_save_delay(server, edition, hosts) for edition in range(1, effort.pick(6, quick=3))]
         add(SAVE.replace("worst", "median"), statistics.median(saves), "s")
         add(SAVE, max(saves), "s")
         reports = _report_delays(fleet, first_seen) + _report_delays(fleet, first_seen)
         add(REPORT.replace("worst", "median"), statistics.median(reports), "s")
         add(REPORT, max(reports), "s")
+        add(STOLEN, (usage.stolen_seconds() - stolen) / (time.time() - since) * 100, "%")
         memory = usage.megabytes(pid)
         (share,) = usage.core_shares([pid], effort.pick(20, quick=6))
         add(GROWTH, usage.megabytes(pid) - memory, "MB")

@@ -34,6 +34,12 @@ def core_shares(pids: list[int], seconds: float) -> list[float]:
     return [(_cpu_seconds(pid) - used) / elapsed * 100 for pid, used in zip(pids, before, strict=True)]
 
 
+def stolen_seconds() -> float:
+    """For how long, since the boot, a hypervisor has kept the average core from running."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
+
+
 def megabytes(pid: int, measure: Literal["VmRSS", "VmHWM", "Pss"] = "VmRSS") -> float:
     """Resident now, at its peak, or with shared pages divided among their users. Zero once it has ended."""
     source = Path(f"/proc/{pid}", "smaps_rollup" if measure == "Pss" else "status")
