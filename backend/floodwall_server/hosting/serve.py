@@ -10,7 +10,6 @@ import ssl
 import sys
 from contextlib import ExitStack
 from ipaddress import ip_address
-from itertools import count
 
 import psycopg
 import uvloop
@@ -29,8 +28,7 @@ from .server import http_server
 from .tls import Authority, load_authority
 
 _RENEWAL_SECONDS = 30 * 86400
-_COLLECTION_SECONDS = 3
-_FULL_COLLECTION_EVERY = 100
+_COLLECTION_SECONDS = 15
 _MOST_UNCOLLECTED_OBJECTS = 2_000_000
 _STRONG_TOKEN_CHARACTERS = 16
 
@@ -75,10 +73,9 @@ async def _collect_garbage() -> None:
     """
     gc.freeze()
     gc.set_threshold(_MOST_UNCOLLECTED_OBJECTS)
-    for turn in count(1):
+    while True:
         await asyncio.sleep(_COLLECTION_SECONDS)
-        # A full collection walks every connection, and stops a large fleet's server for half a second.
-        gc.collect(1 if turn % _FULL_COLLECTION_EVERY else 2)
+        gc.collect()
 
 
 async def _keep_certified(authority: Authority, context: ssl.SSLContext, names: list[str]) -> None:
