@@ -121,13 +121,36 @@ static __always_inline enum state quoted_state(struct frame frame, const struct 
     return flow_state(frame, &quote);
 }
 
+/* For whole UDP, the parser has already read all that a flow holds. */
+static __always_inline void flow_of_datagram(struct flow *flow, const struct packet *packet) {
+    const __u64 *fields = packet->fields;
+
+    if (packet->ipv6) {
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            flow->remote.halves[half] = bpf_cpu_to_be64(fields[FIELD_SRC_HIGH + half]);
+            flow->local.halves[half] = bpf_cpu_to_be64(fields[FIELD_DST_HIGH + half]);
+        }
+    } else {
+        flow->remote.words[0] = bpf_htonl(fields[FIELD_SRC_LOW]);
+        flow->local.words[0] = bpf_htonl(fields[FIELD_DST_LOW]);
+    }
+    flow->remote_port = bpf_htons(fields[FIELD_SRC_PORT]);
+    flow->local_port = bpf_htons(fields[FIELD_DST_PORT]);
+    flow->protocol = IPPROTO_UDP;
+    flow->kind = FLOW_DATAGRAM;
+}
+
 static __always_inline enum state state_of(struct frame frame, const struct packet *packet) {
     /* A SYN flood pays for no lookup, and cannot pass a limit on what is new by repeating itself. */
     if (packet->kind == KIND_TCP && is_bare_syn(packet->fields[FIELD_TCP_FLAGS]))
         return STATE_NEW;
     struct flow flow = {.network_offset = packet->network_offset, .ipv6 = packet->ipv6};
 
-    flow_read(frame, &flow);
+    if (packet->kind == KIND_UDP)
+        flow_of_datagram(&flow, packet);
+    else
+        flow_read(frame, &flow);
     enum state state = flow.kind == FLOW_ICMP_ERROR  ? quoted_state(frame, &flow)
                        : is_bare_syn(flow.tcp_flags) ? STATE_NEW
                                                      : (enum state)flow_state(frame, &flow);
@@ -150,26 +173,6 @@ __noinline int follow_segment(const struct flow *flow) {
     if (place && record_holds(record, flow->hash, flow->now))
         replace_record(place, record, after_receiving(flow, record));
     return 0;
-}
-
-/* For whole UDP, the parser has already read all that a flow holds. */
-static __always_inline void flow_of_datagram(struct flow *flow, const struct packet *packet) {
-    const __u64 *fields = packet->fields;
-
-    if (packet->ipv6) {
-#pragma unroll
-        for (int half = 0; half < 2; half++) {
-            flow->remote.halves[half] = bpf_cpu_to_be64(fields[FIELD_SRC_HIGH + half]);
-            flow->local.halves[half] = bpf_cpu_to_be64(fields[FIELD_DST_HIGH + half]);
-        }
-    } else {
-        flow->remote.words[0] = bpf_htonl(fields[FIELD_SRC_LOW]);
-        flow->local.words[0] = bpf_htonl(fields[FIELD_DST_LOW]);
-    }
-    flow->remote_port = bpf_htons(fields[FIELD_SRC_PORT]);
-    flow->local_port = bpf_htons(fields[FIELD_DST_PORT]);
-    flow->protocol = IPPROTO_UDP;
-    flow->kind = FLOW_DATAGRAM;
 }
 
 /*

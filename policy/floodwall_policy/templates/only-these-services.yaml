@@ -5,16 +5,17 @@ hosts: {role: web}
 # It ends the walk for every packet, so other policies must come first.
 priority: 1000
 rules:
+  # This comes first, so that no socket is searched for these datagrams.
+  - name: udp-services
+    description: A service that gets fragmented requests also needs a rule that passes later UDP fragments
+    match: {protocol: udp, dst_port: 443}
+    action: pass
   - name: established
     description: Replies to the host, and connections that are already open
     match: {state: established}
     action: pass
   - name: tcp-services
     match: {protocol: tcp, dst_port: [22, 80, 443], state: new}
-    action: pass
-  - name: udp-services
-    description: A service that gets fragmented requests also needs a rule that passes later UDP fragments
-    match: {protocol: udp, dst_port: 443}
     action: pass
   - name: pings
     match: {protocol: [icmp, icmpv6], icmp_type: [8, 128]}
