@@ -62,6 +62,7 @@ def test_a_section_says_what_it_is_doing_and_is_stopped_at_its_limit(monkeypatch
 
     def section():
         progress.doing("enrolling")
+        progress.found("100 hosts, a save: 0.2 s")
         with suppress(Exception):
             time.sleep(30)
 
@@ -70,7 +71,9 @@ def test_a_section_says_what_it_is_doing_and_is_stopped_at_its_limit(monkeypatch
         progress.watched(console, "fleet", 1),
     ):
         section()
-    assert "s of at most 1: enrolling" in console.export_text()
+    printed = console.export_text()
+    assert "s of at most 1: enrolling" in printed
+    assert printed.count("100 hosts, a save: 0.2 s") == 1
 
 
 @pytest.mark.kernel

@@ -11,7 +11,7 @@ from floodwall_policy.wire.first_release import message_for_old_server, report_f
 from floodwall_policy.wire.report import Samples, pack_report
 from floodwall_policy.wire.status import Status
 
-from ..telemetry.backlog import Backlog, Measurement, as_sent
+from ..telemetry.backlog import Backlog, Measurement, SteadyRules, as_sent
 
 _WAITING_REPLIES = 32
 
@@ -22,7 +22,7 @@ class Outbox:
         self._status: Status | None = None
         self._status_due = False
         self._replies: deque[Samples | BanReply] = deque(maxlen=_WAITING_REPLIES)
-        self._backlog = Backlog()
+        self._backlog, self._steady = Backlog(), SteadyRules()
         self._attacks: dict[str, AttackReport] = {}
         # The sequence of each attack's last report on this connection.
         self._attacks_sent: dict[str, int] = {}
@@ -72,9 +72,9 @@ class Outbox:
         with self._changed:
             found = self._changed.wait_for(self._next, timeout)
         if isinstance(found, tuple):
-            now = time.monotonic()
+            (measurement, complete), now = found, time.monotonic()
             wanted = now < self._tops_until or bool(self._attacks) or not self._is_current
-            report = as_sent(*found, now, with_tops=wanted)
+            report = as_sent(self._steady.padded(measurement, complete), complete, now, with_tops=wanted)
             return pack_report(report) if self._is_current else report_for_old_server(report)
         if isinstance(found, AttackReport):
             found.sent_at = time.time()

@@ -18,6 +18,7 @@ RuleTotals = dict[tuple[str, str], tuple[LayerName | None, Row]]
 
 MOST_REPORTS = 900
 MOST_RULE_TOTALS = 40_000
+LINGERING_REPORTS, MOST_LINGERING = 60, 64
 
 
 @dataclass(slots=True)
@@ -95,6 +96,30 @@ class Backlog:
             if measurement.report.boot_id != self._stored_run:
                 self._stored, self._stored_run = {}, measurement.report.boot_id
             self._stored.update(measurement.moved)
+
+
+class SteadyRules:
+    """Keeps a rule in the reports for a while after it has moved.
+
+    The server counts a report for a fraction of the time when it names the same rules as the one before.
+    """
+
+    def __init__(self) -> None:
+        self._totals: RuleTotals = {}
+        self._moved_in: dict[tuple[str, str], int] = {}
+
+    def padded(self, measurement: Measurement, complete: bool) -> Measurement:
+        moved, sequence = measurement.moved, measurement.report.sequence
+        lingering = {
+            key: last
+            for key, last in self._moved_in.items()
+            if key not in moved and sequence - last < LINGERING_REPORTS
+        }
+        if complete or len(lingering) > MOST_LINGERING:
+            lingering = {}
+        self._moved_in = lingering | dict.fromkeys(moved, sequence)
+        self._totals = {key: moved.get(key) or self._totals[key] for key in sorted(self._moved_in)}
+        return Measurement(measurement.report, self._totals)
 
 
 def _halved(queue: deque[Measurement]) -> deque[Measurement]:

@@ -3,7 +3,16 @@ import pytest
 from floodwall_agent.layers.base import FrameSample
 from floodwall_agent.link.backoff import Backoff
 from floodwall_agent.link.outbox import Outbox
-from floodwall_agent.telemetry.backlog import MOST_REPORTS, MOST_RULE_TOTALS, Backlog, Measurement, as_sent
+from floodwall_agent.telemetry.backlog import (
+    LINGERING_REPORTS,
+    MOST_LINGERING,
+    MOST_REPORTS,
+    MOST_RULE_TOTALS,
+    Backlog,
+    Measurement,
+    SteadyRules,
+    as_sent,
+)
 from floodwall_agent.telemetry.reservoir import Reservoir, thin
 from floodwall_policy.wire.counters import RuleCounts, counted_in, row_of
 from floodwall_policy.wire.report import (
@@ -49,6 +58,20 @@ def test_a_rule_reports_only_the_counters_that_apply_to_it():
     [rule] = as_sent(found, False, 1).counters.unpacked().values()
     assert (rule.layer, counted_in(rule.counts)) == ("tc", {"matched": (5, 500), "would_drop": (3, 300)})
     assert (rule.cookies.syns_seen, rule.cookies.cookies_sent_by_cpu) == (4, [2])
+
+
+def test_rules_that_move_now_and_then_are_named_alike_in_every_report():
+    steady = SteadyRules()
+
+    def sent(sequence, *names, complete=False):
+        return as_sent(steady.padded(measurement(sequence, *names), complete), complete, 0)
+
+    first, second = sent(1, "b", "a"), sent(2, "b")
+    assert (second.counters.names, matched(second)) == (first.counters.names, {"a": 1, "b": 2})
+    assert matched(sent(1 + LINGERING_REPORTS)) == {"b": 2}
+    assert matched(sent(0, "c", complete=True)) == {"c": 0}
+    sent(1, *map(str, range(MOST_LINGERING + 1)))
+    assert matched(sent(2, "c")) == {"c": 2}
 
 
 def test_a_new_run_does_not_inherit_the_totals_of_the_last():

@@ -51,8 +51,8 @@ async def set_second_factor(caller: Viewer, body: SecondFactor, db: Db, runtime:
     step = step_of(body.secret, body.code) if body.secret else 0
     if step is None:
         raise invalid("code", "this is not the app's code for the new secret: check your device's clock")
-    await set_secret(db, caller.user_id, body.secret, step)
+    await set_secret(db, caller.user.id, body.secret, step)
     await db.execute(
-        delete(Token).filter_by(user_id=caller.user_id, kind="session").where(Token.id != caller.token_id)
+        delete(Token).filter_by(user_id=caller.user.id, kind="session").where(Token.id != caller.token_id)
     )
     audit(db, caller, "user.second_factor", caller.name, after={"second_factor": bool(body.secret)})

@@ -130,7 +130,7 @@ async def sign_out(caller: Viewer, db: Db, response: Response) -> None:
 async def change_password(caller: Viewer, body: PasswordChange, db: Db, runtime: CurrentRuntime) -> None:
     """Change your own password, and sign your other browsers out."""
     await check_own_password(runtime, caller, body.current_password)
-    await set_password(db, caller, caller.user_id, caller.name, body.password, keep_token=caller.token_id)
+    await set_password(db, caller, caller.user.id, caller.name, body.password, keep_token=caller.token_id)
 
 
 @router.post("/setup")

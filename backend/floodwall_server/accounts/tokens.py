@@ -76,7 +76,7 @@ def _tokens_of(caller: Principal) -> Select[Token]:
     # A token neither sees nor revokes one that can do more than itself.
     roles = [role for role in ROLES if caller.may(role)]
     return query.where(
-        Token.user_id == caller.user_id, Token.role.in_(roles) | Token.user.has(User.role.in_(roles))
+        Token.user_id == caller.user.id, Token.role.in_(roles) | Token.user.has(User.role.in_(roles))
     )
 
 

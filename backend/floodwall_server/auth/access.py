@@ -43,7 +43,6 @@ SYSTEM = Actor("(floodwall)")
 class Principal(Actor):
     role: Role
     user: User
-    user_id: int
     token_id: int
     scopes: list[str] | None
     expires_at: datetime | None
@@ -110,7 +109,6 @@ async def authenticate(request: Request) -> Principal:
         address=client_address(request),
         role=token.present_role,
         user=token.user,
-        user_id=token.user_id,
         token_id=token.id,
         scopes=token.scopes,
         expires_at=token.expires_at,

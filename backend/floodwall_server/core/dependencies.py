@@ -5,7 +5,7 @@ from typing import Annotated, cast
 
 from fastapi import Depends, Query
 from sqlalchemy.ext.asyncio import AsyncSession
-from starlette.requests import HTTPConnection
+from starlette.requests import HTTPConnection, Request
 
 from .runtime import Runtime
 
@@ -15,6 +15,13 @@ async def runtime_of(connection: HTTPConnection) -> Runtime:
 
 
 CurrentRuntime = Annotated[Runtime, Depends(runtime_of)]
+
+
+async def _public_url(runtime: CurrentRuntime, request: Request) -> str:
+    return runtime.config.public_url or str(request.base_url).rstrip("/")
+
+
+PublicUrl = Annotated[str, Depends(_public_url)]
 DryRun = Annotated[bool, Query(description="Check everything and answer as usual, but keep nothing.")]
 
 

@@ -3,8 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
+from time import monotonic
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Mapped, mapped_column
@@ -28,15 +29,23 @@ async def once_every(
         await session.execute(
             insert(PeriodicJob).values(name=name, due_at=func.now()).on_conflict_do_nothing()
         )
-    turn = select(PeriodicJob, func.now()).where(PeriodicJob.name == name).with_for_update(skip_locked=True)
+    job = select(PeriodicJob.name).filter_by(name=name)
+    free = job.where(PeriodicJob.due_at <= func.now()).with_for_update(skip_locked=True)
+    take_turn = (
+        update(PeriodicJob)
+        .where(PeriodicJob.name == free.scalar_subquery())
+        .values(due_at=func.now() + timedelta(seconds=seconds))
+        .returning(PeriodicJob.name)
+        .execution_options(synchronize_session=False)
+    )
+    time_left = job.with_only_columns(func.date_part("epoch", PeriodicJob.due_at - func.clock_timestamp()))
     while True:
-        pause = seconds
         async with runtime.transaction() as session:
-            if found := (await session.execute(turn)).first():
-                job, time = found
-                if job.due_at <= time:
-                    job.due_at = time + timedelta(seconds=seconds)
-                    await work(session)
-                    time = (await session.execute(select(func.clock_timestamp()))).scalar_one()
-                pause = (job.due_at - time).total_seconds()
-        await asyncio.sleep(min(max(pause, 0.01), seconds))
+            if await session.scalar(take_turn):
+                due = monotonic() + seconds
+                await work(session)
+            else:
+                # With no time left, another replica is at work.
+                left = await session.scalar(time_left) or 0
+                due = monotonic() + (min(left, seconds) if left > 0 else seconds)
+        await asyncio.sleep(max(due - monotonic(), 0.01))

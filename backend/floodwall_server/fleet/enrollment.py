@@ -17,7 +17,7 @@ from ..auth.secrets import digest_of, new_secret
 from ..auth.tables import User
 from ..core.config import API_PREFIX
 from ..core.database import now
-from ..core.dependencies import CurrentRuntime, Db, WriteDb
+from ..core.dependencies import CurrentRuntime, Db, PublicUrl, WriteDb
 from ..core.paging import Page, Paging
 from ..core.problems import HttpProblem, existing, invalid
 from ..core.schemas import Duration, IdInPath, Input, Output, from_now
@@ -93,7 +93,7 @@ async def create_enrollment_token(
     operator: Operator,
     db: WriteDb,
     runtime: CurrentRuntime,
-    request: Request,
+    url: PublicUrl,
     body: NewEnrollmentToken | None = None,
 ) -> CreatedEnrollmentToken:
     """A token with which hosts enrol, and the command to paste on them."""
@@ -111,7 +111,6 @@ async def create_enrollment_token(
     audit(db, operator, "enrollment_token.create", str(row.id), after=info)
 
     token = f"{secret}.{runtime.config.pinned_key}" if runtime.config.pinned_key else secret
-    url = runtime.config.public_url or str(request.base_url).rstrip("/")
     options = ["--token", token, *(["--plain-http"] if url.startswith("http:") else [])]
     package = runtime.config.agent_package
     return CreatedEnrollmentToken(

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TypeVar
 
 from fastapi import Query
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.language.model import LayerName
@@ -37,8 +37,8 @@ HostPolicyState = Literal["applied", "pending", "failed", "rolled_back", "off", 
 _WORST_FIRST = ("failed", "rolled_back", "offline", "off", "pending", "applied", "waiting")
 H = TypeVar("H", bound=HostStanding)
 
-# Going silent sends no notice, so a waiter also looks this often.
 _AWAITED = 50
+# Going silent sends no notice, so a waiter also looks this often.
 _LOOK_EVERY_SECONDS = 1
 
 
@@ -118,12 +118,56 @@ async def _head_or_stand_in(session: AsyncSession, name: str) -> PolicyHead:
     return next((head for head in heads if head.name == name), None) or await get_head(session, name)
 
 
-async def _still_pending(
-    session: AsyncSession, head: PolicyHead, host_ids: list[int], since: int
-) -> list[int]:
-    """While any of these few is, there is no need to read the whole fleet."""
-    hosts = await load_standings(session, Host.id.in_(host_ids)) if host_ids else []
-    return [host.id for host in reached_hosts(head, hosts) if state_of(head, host, since) == "pending"]
+class _HostWatch:
+    """Follows one policy's hosts, until none of them is pending."""
+
+    def __init__(self, name: str, only: str | None) -> None:
+        self._name, self._chosen = name, [Host.name == only] if only else []
+        self._since, self._has_blocks = 0, False
+        self._awaited: list[int] = []
+
+    async def _pending(self, session: AsyncSession, *chosen: ColumnElement[bool]) -> list[int]:
+        self._hosts = reached_hosts(self._head, await load_standings(session, *chosen))
+        self._states = {host.id: state_of(self._head, host, self._since) for host in self._hosts}
+        return [host_id for host_id, state in self._states.items() if state == "pending"]
+
+    async def look(self, session: AsyncSession, *, is_last: bool) -> bool:
+        """Whether the wait is over."""
+        blocks = await block_heads(session, self._name) if is_name_of_blocks(self._name) else None
+        self._has_blocks = bool(blocks)
+        self._head = blocks[0] if blocks else await _head_or_stand_in(session, self._name)
+        # Blocks may never stop coming, so the wait is for those that were there when it began.
+        self._since = self._since if blocks and self._since else self._head.revision.number
+        # While any of a few is pending, there is no need to read the whole fleet.
+        if self._awaited and not is_last:
+            self._awaited = await self._pending(session, Host.id.in_(self._awaited))
+            if self._awaited:
+                return False
+        pending = await self._pending(session, *self._chosen)
+        self._awaited = pending[:: len(pending) // _AWAITED + 1]
+        return is_last or not pending
+
+    async def status(
+        self, session: AsyncSession, search: str, limit: int | None, *, with_rules: bool
+    ) -> PolicyStatus:
+        head, since = self._head, self._since
+        hosts = [host for host in self._hosts if search.strip().lower() in host.name]
+        if limit is not None:
+            hosts = sorted(hosts, key=lambda host: _WORST_FIRST.index(self._states[host.id]))[:limit]
+        counted = BLOCKS_POLICY if self._has_blocks else self._name
+        placed = await load_rules(session, [host.id for host in hosts], counted) if with_rules else {}
+        before = select(Revision.confirmation).filter_by(policy=self._name, number=since - 1)
+        return PolicyStatus(
+            revision=since,
+            confirm_by=head.confirm_by,
+            deleting=head.revision.deletes,
+            fallback_revision=head.fallback.number if head.fallback else None,
+            undone_revision=head.undone,
+            is_undo=await session.scalar(before) in ("lapsed", "undone"),
+            rollout=head.rollout_id,
+            counts=Counter(self._states.values()),
+            hosts=[_progress(head, host, placed.get(host.id, []), since) for host in hosts],
+        )
 
 
 @router.get("/policies/{name}/status")
@@ -142,46 +186,16 @@ async def get_policy_status(
     ] = None,
 ) -> PolicyStatus:
     """Each host's state and rules. With `wait`, it answers once no host is `pending`, or the time is up."""
-    deadline, since, awaited = monotonic() + wait, 0, list[int]()
+    watch, deadline = _HostWatch(name, host), monotonic() + wait
     with runtime.bus.subscribe(HOST_STATUS, SNAPSHOTS) as changes:
         while True:
             began = monotonic()
             async with runtime.transaction() as session:
-                blocks = await block_heads(session, name) if is_name_of_blocks(name) else None
-                head = blocks[0] if blocks else await _head_or_stand_in(session, name)
-                # Blocks may never stop coming, so the wait is for those that were there when it began.
-                since = since if blocks and since else head.revision.number
-                if awaited := await _still_pending(session, head, awaited, since) if began < deadline else []:
-                    hosts = []
-                else:
-                    chosen = [Host.name == host] if host else []
-                    hosts = reached_hosts(head, await load_standings(session, *chosen))
-                states = {found.id: state_of(head, found, since) for found in hosts}
-                pending = [host_id for host_id, state in states.items() if state == "pending"]
-                awaited += pending[:: len(pending) // _AWAITED + 1]
-                if began >= deadline or not awaited:
-                    hosts = [found for found in hosts if search.strip().lower() in found.name]
-                    if limit is not None:
-                        hosts = sorted(hosts, key=lambda found: _WORST_FIRST.index(states[found.id]))[:limit]
-                    counted = BLOCKS_POLICY if blocks else name
-                    placed = await load_rules(session, [h.id for h in hosts], counted) if rules else {}
-                    before = select(Revision.confirmation).filter_by(policy=name, number=since - 1)
-                    is_undo = await session.scalar(before) in ("lapsed", "undone")
-                    break
+                if await watch.look(session, is_last=began >= deadline):
+                    return await watch.status(session, search, limit, with_rules=rules)
             # In a large fleet, looking must not take the time that the hosts' answers need.
             await asyncio.sleep(min(2 * (monotonic() - began), deadline - monotonic()))
             await changes.wait(min(_LOOK_EVERY_SECONDS, deadline - monotonic()))
-    return PolicyStatus(
-        revision=since,
-        confirm_by=head.confirm_by,
-        deleting=head.revision.deletes,
-        fallback_revision=head.fallback.number if head.fallback else None,
-        undone_revision=head.undone,
-        is_undo=is_undo,
-        rollout=head.rollout_id,
-        counts=Counter(states.values()),
-        hosts=[_progress(head, found, placed.get(found.id, []), since) for found in hosts],
-    )
 
 
 @router.get("/policies/{name}/placements")

@@ -10,7 +10,7 @@ from ..audit.service import audit
 from ..auth.access import Actor, client_address, unauthorized
 from ..auth.secrets import new_secret
 from ..core.config import API_PREFIX
-from ..core.dependencies import CurrentRuntime, Db
+from ..core.dependencies import CurrentRuntime, Db, PublicUrl
 from ..core.problems import HttpProblem
 from ..core.runtime import Runtime
 from ..core.schemas import Input, Output
@@ -39,8 +39,8 @@ class ProviderAnswer(Input):
     state: str = Field(max_length=256)
 
 
-def _redirect_uri(runtime: Runtime, request: Request) -> str:
-    return f"{runtime.config.public_url or str(request.base_url).rstrip('/')}/sso"
+def _redirect_uri(public_url: str) -> str:
+    return f"{public_url}/sso"
 
 
 async def _settings(runtime: Runtime) -> SignOn:
@@ -56,16 +56,18 @@ def _unusable(error: ProviderFailure) -> HttpProblem:
 
 
 @router.get("")
-async def get_sign_on(db: Db, runtime: CurrentRuntime, request: Request) -> SignOnOffer:
+async def get_sign_on(db: Db, public_url: PublicUrl) -> SignOnOffer:
     """Whether single sign-on is set up."""
     enabled = (await SIGN_ON.get(db)).issuer is not None
-    return SignOnOffer(enabled=enabled, redirect_uri=_redirect_uri(runtime, request))
+    return SignOnOffer(enabled=enabled, redirect_uri=_redirect_uri(public_url))
 
 
 @router.post("")
-async def start_sign_on(runtime: CurrentRuntime, request: Request, response: Response) -> SignOnStart:
+async def start_sign_on(
+    runtime: CurrentRuntime, public_url: PublicUrl, request: Request, response: Response
+) -> SignOnStart:
     """Begin a sign-in, which a cookie ties to this browser."""
-    attempt = Attempt(new_secret("fwo"), _redirect_uri(runtime, request))
+    attempt = Attempt(new_secret("fwo"), _redirect_uri(public_url))
     try:
         async with reach(runtime, await _settings(runtime)) as provider:
             url = provider.authorization_url(attempt)
@@ -86,10 +88,10 @@ async def start_sign_on(runtime: CurrentRuntime, request: Request, response: Res
 
 @router.put("")
 async def finish_sign_on(
-    body: ProviderAnswer, runtime: CurrentRuntime, request: Request, response: Response
+    body: ProviderAnswer, runtime: CurrentRuntime, public_url: PublicUrl, request: Request, response: Response
 ) -> Session:
     """Trade the provider's answer for the browser's cookie."""
-    attempt = Attempt(request.cookies.get(_COOKIE, ""), _redirect_uri(runtime, request))
+    attempt = Attempt(request.cookies.get(_COOKIE, ""), _redirect_uri(public_url))
     if not (
         attempt.secret
         and compare_digest(attempt.value("state").encode(), body.state.encode(errors="replace"))

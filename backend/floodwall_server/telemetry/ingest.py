@@ -33,7 +33,7 @@ class Ingest:
         self._runtime = runtime
         self.accounts: dict[int, Account] = {}
         self._unstored, self._room = 0, asyncio.Event()
-        self._has_published = False
+        self._published = b""
 
     def submit(self, connection: Connection, report: Report) -> Awaitable[None] | None:
         if self._is_full():
@@ -98,9 +98,8 @@ class Ingest:
 
     async def publish(self) -> None:
         hosts = b"".join([each.latest.packed for each in self.accounts.values() if each.latest])
-        row = {"replica": self._runtime.id, "time": time.time(), "hosts": hosts}
-        if hosts or self._has_published:
-            write = insert(LastSeconds).values(row)
+        if hosts != self._published:
+            write = insert(LastSeconds).values(replica=self._runtime.id, time=time.time(), hosts=hosts)
             changes = {"time": write.excluded.time, "hosts": write.excluded.hosts}
             async with self._runtime.transaction() as session:
                 await session.execute(
@@ -108,7 +107,7 @@ class Ingest:
                     if hosts
                     else delete(LastSeconds).filter_by(replica=self._runtime.id)
                 )
-        self._has_published = bool(hosts)
+            self._published = hosts
 
     async def _store_or_part(self, accounts: list[Account]) -> None:
         """Should a host's reports ever be unstorable, they cost that host's connection alone."""

@@ -120,9 +120,9 @@ class Progress(msgspec.Struct, gc=False):
             self.before = self.latest.counts
         else:
             self.rules |= self._latest_entries()
-            keys = rules.layout.keys
-            width = len(rules.counts) // COUNT.itemsize // (len(keys) or 1)
-            rows, zeros = (self.rules.pop(key, ((),))[0] for key in keys), (0,) * width
+            layout = rules.layout
+            width = RulesMoved(layout, b"", rules.counts).width
+            rows, zeros = (self.rules.pop(key, ((),))[0] for key in layout.keys), (0,) * width
             self.before = np.array([(*row, *zeros)[:width] for row in rows], COUNT).tobytes()
         self.latest = rules
 

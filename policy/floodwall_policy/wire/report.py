@@ -92,8 +92,8 @@ class Report(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     Counters are cumulative, and never fall while `boot_id` stays the same.
 
     `boot_id` names one run of the agent. A run's first report is only a starting point for rates.
-    `counters` has the rules that moved since the previous report; `complete` marks a report that has every
-    rule with a count, as the first on each connection does. A rule never reported starts from zero.
+    `counters` has at least the rules that moved since the previous report; `complete` marks a report that has
+    every rule with a count, as the first on each connection does. A rule never reported starts from zero.
     """
 
     boot_id: Word

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 import numpy as np
@@ -19,7 +20,6 @@ _LAYERS: dict[str, LayerName] = {layer: layer for layer in LAYERS}
 COUNT = np.dtype("<i8")
 # What a rule matched and dropped. Most rules count nothing else.
 COMMON_COLUMNS = 4
-_LONGEST_REMEMBERED = 8192
 
 
 class RuleRow(NamedTuple):
@@ -50,7 +50,8 @@ class Layout:
         return ["/".join(key.split("/")[:2]) for key in self.keys]
 
 
-_remembered = lru_cache(2048)(Layout.of)
+# A layout is read once for as long as anything holds it, however many different ones a fleet has.
+_in_use: WeakValueDictionary[str, Layout] = WeakValueDictionary()
 
 
 class RuleRows(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -72,7 +73,7 @@ class RuleRows(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def layout(self) -> Layout:
-        return _remembered(self.names) if len(self.names) <= _LONGEST_REMEMBERED else Layout.of(self.names)
+        return _in_use.get(self.names) or _in_use.setdefault(self.names, Layout.of(self.names))
 
     def __post_init__(self) -> None:
         rows = len(self.layout.keys)

@@ -8,11 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from threading import Event, Thread
+from typing import Literal
 
-from floodwall_lab.bench.progress import doing
+from floodwall_lab.bench.progress import doing, found
 from floodwall_lab.bench.results import Effort, Section
 from floodwall_lab.bench.system import usage
 from floodwall_lab.bench.system.history import DAY, fill_a_day
+from floodwall_lab.bench.tables import quantity
 from floodwall_lab.errors import LabError
 from floodwall_lab.stack import LabServer, Stack
 from floodwall_lab.stack.simulated import ACTIVE_RULES, LABELS, SimulatedFleet, simulated_policy
@@ -27,6 +29,7 @@ COST = "processor time a host, server and database"
 STOLEN = "processor time that a hypervisor took meanwhile"
 SETTLING_SECONDS = 4
 MARKED_AT_ONCE = 15
+_TWO_WORKERS = ["--workers", "2"]
 BACK = "every link dropped at once, until all are back"
 EACH_MEMORY = "server memory for each host, beyond an empty server's"
 ONE_WORKER, TWO_WORKERS = "the server's process, of one core", "the busier of two workers, of one core"
@@ -36,7 +39,9 @@ PAGES = {
     "a policy's status": ("/policies/simulated/status?rules=false&limit=25",),
 }
 # By the fleet's size, the seconds that a save may take.
-SAVE_TARGETS = {100: 0.6, 300: 0.6, 1000: 0.6, 2000: 1, 5000: 2.5}
+SAVE_TARGETS = {100: 0.6, 300: 0.6, 1000: 0.6, 3000: 1.5, 5000: 2.5}
+# A larger fleet gets two workers.
+MOST_FOR_ONE_PROCESS = 3000
 
 
 @contextmanager
@@ -105,7 +110,7 @@ def _missing_seconds(server: LabServer, hosts: int, since: float) -> int:
     until, missing = time.time(), 0
     for _ in range(10):
         time.sleep(3)
-        if not (missing := sum(abs(hosts - found) for found in _hosts_reporting(server, since, until))):
+        if not (missing := sum(abs(hosts - each) for each in _hosts_reporting(server, since, until))):
             break
     return missing
 
@@ -130,7 +135,7 @@ def _page_delay(server: LabServer, paths: Iterable[str]) -> float:
 
 def _busier_of_two_workers(hosts: int, seconds: float) -> float:
     doing(f"{hosts:,} hosts on two workers")
-    with Stack({}, server_options=["--workers", "2"]) as stack, _browser(stack.server):
+    with Stack({}, server_options=_TWO_WORKERS) as stack, _browser(stack.server):
         stack.simulated.grow_to(hosts)
         time.sleep(2 * SETTLING_SECONDS)
         workers = usage.children_like(stack.server.daemon.pid)
@@ -140,11 +145,18 @@ def _busier_of_two_workers(hosts: int, seconds: float) -> float:
 def _measure(section: Section, hosts: int, effort: Effort) -> None:
     def add(row: str, value: float, unit: str) -> None:
         section.add(row, f"{hosts:,} hosts", value, unit)
+        found(f"{hosts:,} hosts, {row}: {quantity(value, unit)}")
 
     doing(f"enrolling {hosts:,} hosts")
-    with Stack({}) as stack, _browser(stack.server) as first_seen:
+    options = _TWO_WORKERS if hosts > MOST_FOR_ONE_PROCESS else []
+    with Stack({}, server_options=options) as stack, _browser(stack.server) as first_seen:
         server, fleet, pid = stack.server, stack.simulated, stack.server.daemon.pid
-        empty = usage.megabytes(pid)
+        processes = [pid, *usage.children_like(pid)]
+
+        def megabytes(measure: Literal["VmRSS", "VmHWM"] = "VmRSS") -> float:
+            return sum(usage.megabytes(process, measure) for process in processes)
+
+        empty = megabytes()
         fleet.grow_to(hosts)
         time.sleep(SETTLING_SECONDS)
         since, stolen = time.time(), usage.stolen_seconds()
@@ -155,13 +167,14 @@ def _measure(section: Section, hosts: int, effort: Effort) -> None:
         add(REPORT.replace("worst", "median"), statistics.median(reports), "s")
         add(REPORT, max(reports), "s")
         add(STOLEN, (usage.stolen_seconds() - stolen) / (time.time() - since) * 100, "%")
-        memory = usage.megabytes(pid)
+        memory = megabytes()
         doing("calm hosts")
         own = usage.own_cpu_seconds(pid)
         (share,) = usage.core_shares([pid], steady := effort.pick(20, quick=6))
-        add(ONE_WORKER, (usage.own_cpu_seconds(pid) - own) / steady * 100, "%")
-        add(EACH_MEMORY, (usage.megabytes(pid) - empty) * 1000 / hosts, "kB")
-        add(GROWTH, usage.megabytes(pid) - memory, "MB")
+        if not options:
+            add(ONE_WORKER, (usage.own_cpu_seconds(pid) - own) / steady * 100, "%")
+        add(EACH_MEMORY, (megabytes() - empty) * 1000 / hosts, "kB")
+        add(GROWTH, megabytes() - memory, "MB")
         add("server and database, of one core", share, "%")
         add(COST, share * 10 / hosts, "ms/s")
         for page, paths in PAGES.items():
@@ -170,8 +183,9 @@ def _measure(section: Section, hosts: int, effort: Effort) -> None:
         add(BACK, _reconnection_delay(server, fleet), "s")
         add(LOST, _missing_seconds(server, hosts, since), "")
         add("reports merged into the next", sum(agent.merged for agent in fleet.agents), "")
-        add(MEMORY, usage.megabytes(pid, "VmHWM"), "MB")
-        add("database memory", sum(usage.megabytes(child, "Pss") for child in usage.descendants(pid)), "MB")
+        add(MEMORY, megabytes("VmHWM"), "MB")
+        database = set(usage.descendants(pid)).difference(processes)
+        add("database memory", sum(usage.megabytes(child, "Pss") for child in database), "MB")
         doing("a tenth of the hosts under attack")
         for agent in fleet.agents[: hosts // 10]:
             agent.attacked_from = agent.sequence
@@ -201,7 +215,7 @@ def _measure(section: Section, hosts: int, effort: Effort) -> None:
 def run(effort: Effort) -> Section:
     section = Section(f"A fleet, each host reporting {ACTIVE_RULES} active rules every second")
     carried: list[int] = []
-    for hosts in effort.pick((100, 1000, 2000, 5000), quick=(100, 300)):
+    for hosts in effort.pick((100, 1000, 3000, 5000), quick=(100, 300)):
         if re.search(effort.only, column := f"{hosts:,} hosts"):
             try:
                 _measure(section, hosts, effort)
@@ -215,12 +229,14 @@ def run(effort: Effort) -> Section:
     large = f"{carried[-1]:,} hosts"
     for row, limit in ((COST, 0.2), (REPORT, 1.5), (BACK, 30), (LOST, 0), (EACH_MEMORY, 100)):
         section.limit(row, large, "at most", limit)
-    section.add(TWO_WORKERS, large, _busier_of_two_workers(carried[-1], effort.pick(20, quick=6)), "%")
-    section.compare(
-        "the busier of two workers, over one", (TWO_WORKERS, large), (ONE_WORKER, large), "at most", 0.6
-    )
+    if shared := max((hosts for hosts in carried if hosts <= MOST_FOR_ONE_PROCESS), default=0):
+        column = f"{shared:,} hosts"
+        section.add(TWO_WORKERS, column, _busier_of_two_workers(shared, effort.pick(20, quick=6)), "%")
+        two, one = (TWO_WORKERS, column), (ONE_WORKER, column)
+        section.compare("the busier of two workers, over one", two, one, "at most", 0.6)
     section.notes += [
         "The simulated agents share the machine with the server. They wait one second before they reconnect.",
+        f"A fleet of over {MOST_FOR_ONE_PROCESS:,} hosts has two workers.",
         "Server memory is its peak. The day's history is one stored second, copied back over the day.",
     ]
     return section
