@@ -35,10 +35,11 @@ def create_app(config: Config, static: Path = STATIC) -> FastAPI:
     )
     app.state.config = config
     answer_errors_with_problems(app)
-    for router in API_ROUTERS:
-        app.include_router(router, prefix=API_PREFIX)
+    # Routes are tried in turn, and a whole fleet may ask for its links at once.
     for router in ROOT_ROUTERS:
         app.include_router(router)
+    for router in API_ROUTERS:
+        app.include_router(router, prefix=API_PREFIX)
     app.router.default = Dashboard(static)
     app.add_middleware(OnlyOwnRoles)
     app.add_middleware(SecurityHeaders)
