@@ -65,6 +65,12 @@ def test_real_connections_do_not_keep_a_cookie_rule_alive():
     assert (names(host), names(host.live(6))) == (["syn-flood"], [])
 
 
+def test_an_ack_flood_that_joins_a_syn_flood_is_not_left_to_the_cookie_rule():
+    host = defended().live(3, SYN_FLOOD).live(3, SYN_FLOOD, ACK_FLOOD)
+    assert names(host) == ["out-of-state", "syn-flood"]
+    assert host.passed_pps < 2000
+
+
 def test_rules_stay_between_pulses():
     host = defended().live(3, NTP).live(20)
     assert host.live(1, NTP).passed_pps < 2000
@@ -80,6 +86,15 @@ def test_suggestions_follow_a_change_at_once_and_hold_still_otherwise():
     ]
     host.live(1, JUNK.at(30_000, dst_port=9002), ACK_FLOOD)
     assert sorted(rule["name"] for rule in host.suggested) == ["out-of-state", "udp-port-9002"]
+
+
+def test_a_vector_that_pauses_keeps_its_suggestion_for_a_while():
+    host = defended(Defence()).live(3, NTP, SYN_FLOOD)
+    both = host.suggested
+    assert len(both) == 2
+    assert host.live(2, SYN_FLOOD).suggested == both
+    assert len(host.live(1, SYN_FLOOD, ACK_FLOOD).suggested) == 3
+    assert [rule["name"] for rule in host.live(12, SYN_FLOOD).suggested] == ["syn-flood"]
 
 
 @pytest.mark.parametrize("knows_state", [True, False], ids=["with state", "without"])

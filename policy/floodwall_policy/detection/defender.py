@@ -243,7 +243,7 @@ class Defender:
         before, rules = attack.suggestions, len(attack.rules)
         targets = [parse_span(text) for text in attack.targets]
         if not (leaks := mitigator.leaks(found, self.own_rules)):
-            mitigator.forget_suggestions()
+            mitigator.keep_only_paused(now)
         elif mitigator.is_outdated(leaks, now):
             beside = [
                 s for s in traffic if not s.stopped and suspected_of(s.packet, False) not in attack.vectors

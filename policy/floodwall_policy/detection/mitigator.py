@@ -1,6 +1,7 @@
 """Keeps one attack's suggestions current and, where it may, makes rules of them."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Sequence, Set
 from dataclasses import replace
 from functools import lru_cache
@@ -22,6 +23,8 @@ _MOST_LIVE_RULES = 32
 # What gets through is worth a rule above this rate, and above this share of its vector.
 _LEAK_PPS, _LEAK_SHARE = 50, 0.003
 _FRESH_SECONDS = 30
+# A vector that is away for less than this keeps its suggestions, so that they outlast a pulse.
+_PAUSE_SECONDS = 10
 _COVERAGE_LOSS = 0.1
 
 REMOVED = "a person removed it"
@@ -53,6 +56,7 @@ class Mitigator:
         self._listeners: Set[tuple[int, int]] | None = None
         # The rules that people have removed during this attack, whoever made them.
         self._removed: list[dict[str, object]] = []
+        self._seen_at: dict[str, float] = {}
 
     def obey(self, defence: Defence, now: float) -> None:
         self._removed = [removal.rule for removal in defence.removed if removal.attack == self._attack.id]
@@ -81,6 +85,8 @@ class Mitigator:
     ) -> None:
         """End the rules that hurt, and those whose part of the attack has gone."""
         flood = as_flood(sample for excess in found for sample in excess.samples)
+        sampled = Counter(excess.vector for excess in found for _ in excess.samples)
+        self._seen_at |= {vector: now for vector, count in sampled.items() if count >= FEWEST_SAMPLES}
         cut = [s for s in traffic if s.stopped and s.packet.state == "established" and s.packet.dst_port]
         arrived = listeners - self._listeners if self._listeners is not None else ()
         if arrived:
@@ -113,10 +119,15 @@ class Mitigator:
                 leaks.append(replace(excess, samples=rest))
         return leaks if sum(len(leak.samples) for leak in leaks) >= FEWEST_SAMPLES else []
 
+    def _is_paused(self, suggestion: Suggestion, now: float) -> bool:
+        return 0 < now - self._seen_at.get(suggestion.vector, now) < _PAUSE_SECONDS
+
     def is_outdated(self, leaks: Sequence[Excess], now: float) -> bool:
         """Suggestions stay as they are while they fit, so that they hold still under an operator's hand."""
         flood = as_flood(sample for leak in leaks for sample in leak.samples)
-        parts = [_met(suggestion.rule, flood) for suggestion in self._attack.suggestions]
+        parts = [
+            _met(each.rule, flood) for each in self._attack.suggestions if not self._is_paused(each, now)
+        ]
         is_old = not 0 <= now - self._suggested_at < (_FRESH_SECONDS if parts else 2)
         return is_old or not all(parts) or _share(parts, flood) < self._coverage - _COVERAGE_LOSS
 
@@ -127,16 +138,23 @@ class Mitigator:
     def forget_suggestions(self) -> None:
         self._attack.suggestions, self._suggested_at = [], 0
 
+    def keep_only_paused(self, now: float) -> None:
+        paused = [each for each in self._attack.suggestions if self._is_paused(each, now)]
+        self._attack.suggestions, self._suggested_at = paused, 0
+
     def advise(self, leaks: Sequence[Excess], services: Services, taken: Collection[str], now: float) -> None:
         attack = self._attack
         closed = sum(own.remedy == "closed_ports" for own in attack.rules)
         observed = {own.rule["name"] for own in attack.live_rules if own.mode == "observe"}
         names = {*taken, *(own.rule["name"] for own in attack.rules)} - observed
-        attack.suggestions = suggest(leaks, services, taken=names, moving=closed > 0)
+        fresh = suggest(leaks, services, taken=names, moving=closed > 0)
+        names |= {each.rule["name"] for each in fresh}
+        paused = [e for e in attack.suggestions if self._is_paused(e, now) and e.rule["name"] not in names]
+        attack.suggestions = paused + fresh
         flood = as_flood(sample for leak in leaks for sample in leak.samples)
-        parts = [_met(suggestion.rule, flood) for suggestion in attack.suggestions]
+        parts = [_met(suggestion.rule, flood) for suggestion in fresh]
         self._suggested_at, self._coverage = now, _share(parts, flood)
-        for suggestion, met in zip(attack.suggestions, parts, strict=True):
+        for suggestion, met in zip(fresh, parts, strict=True):
             suggestion.caution = self._was_taken_back(suggestion, met) or suggestion.caution
 
     def _was_taken_back(self, suggestion: Suggestion, met: list[Seen]) -> str | None:
@@ -155,7 +173,8 @@ class Mitigator:
         for suggestion in attack.suggestions[:]:
             live = attack.live_rules
             namesake = next((own for own in live if own.rule["name"] == suggestion.rule["name"]), None)
-            if suggestion.caution or (namesake and namesake.rule == suggestion.rule):
+            is_made = namesake and namesake.rule == suggestion.rule
+            if suggestion.caution or is_made or self._is_paused(suggestion, now):
                 continue
             if len(live) >= _MOST_LIVE_RULES or len(attack.rules) >= MOST_OWN_RULES:
                 suggestion.caution = "the host has made as many rules as it may for one attack"

@@ -66,6 +66,9 @@ class _Part:
 
 
 def met_by(rule: Rule, samples: Sequence[Seen]) -> list[Seen]:
+    """A cookie rule matches every segment to its port, but does nothing about a flood of ACKs."""
+    if rule.action == "syn_cookie":
+        samples = [sample for sample in samples if sample.packet.opens_connection]
     walk_rule = WalkRule.of("", rule)
     return [sample for sample in samples if matches(walk_rule, sample.packet, {})]
 

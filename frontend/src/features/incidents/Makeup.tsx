@@ -65,7 +65,11 @@ export function AttackedHosts({ incident }: Pick<Props, "incident">) {
   const worstFirst = incident.hosts.toSorted((a, b) => urgencyOf(a) - urgencyOf(b));
   const [hosts, more] = useShortened(isOpen ? worstFirst : incident.hosts, 5);
   return (
-    <Panel title="Attacked hosts" flush>
+    <Panel
+      title="Attacked hosts"
+      description={isOpen && "A host's share is that of its least stopped vector."}
+      flush
+    >
       <DataTable
         label="Attacked hosts"
         rows={hosts}
