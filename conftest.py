@@ -1,5 +1,6 @@
 """Settings that every part's tests share."""
 
+import gc
 import os
 import signal
 
@@ -10,6 +11,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+# A worker holds every package and every test, which the collector would search again and again.
+gc.set_threshold(50_000)
 
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

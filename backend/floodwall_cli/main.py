@@ -1,5 +1,8 @@
 """The `floodwall` command."""
 
+import atexit
+import gc
+import os
 import sys
 from typing import Annotated
 
@@ -57,6 +60,11 @@ def _is_about_input(error: ValueError) -> bool:
 
 
 def main() -> None:
+    # NumPy would start a thread for each core, for linear algebra that nothing here does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make much that lasts. Searching it for cycles, also at the exit, would take half of a start.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # Not Typer's own handling: it exits 2 for a usage error, which is how `plan` says that there are changes.
     try:
         sys.exit(app(standalone_mode=False))

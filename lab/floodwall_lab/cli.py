@@ -1,5 +1,6 @@
 """The `floodwall-lab` command."""
 
+import gc
 import json
 import resource
 import signal
@@ -116,6 +117,8 @@ def bench(
 
 
 def main() -> None:
+    # Searching what the imports make for cycles would take a third of the start.
+    gc.set_threshold(50_000)
     # A thousand simulated agents, or a few dozen test hosts, pass the usual soft limit.
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
