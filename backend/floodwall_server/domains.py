@@ -10,6 +10,7 @@ from .blocks import routes as blocks
 from .configuration import routes as configuration
 from .cookie_groups import keeper
 from .cookie_groups import routes as cookie_groups
+from .core import lookout
 from .core.config import Role
 from .core.runtime import Task
 from .entries import store as entries
@@ -104,6 +105,7 @@ TASKS: dict[Role, list[Task]] = {
     "api": [live.stream_live_events],
     "jobs": [
         recorder.forget_old_records,
+        requests.forget_old_requests,
         provisional.undo_lapsed_revisions,
         staging.advance_rollouts,
         entries.delete_ended_entries,
@@ -120,5 +122,7 @@ TASKS: dict[Role, list[Task]] = {
         outbox.deliver_notices,
         keeper.keep_cookie_groups,
         announcer.announce_upstream,
+        # Last, so that its first look is for all the others.
+        lookout.look_out,
     ],
 }

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.wire.cookie_groups import GroupReport, GroupService
@@ -22,6 +22,7 @@ from ..core.jobs import once_every
 from ..core.runtime import Runtime
 from ..hosts.tables import Host, HostStatus, selectable_labels
 from ..revisions.queries import all_heads
+from ..revisions.tables import PolicyHead, Revision
 from .tables import StoredGroup
 
 LOCK = "cookie groups"
@@ -29,6 +30,9 @@ KEY_LIFE = timedelta(days=1)
 # A cookie holds for up to 69 s, and clocks differ.
 COOKIE_LIFE = timedelta(seconds=90)
 _REPORTS: TypeAdapter[list[GroupReport]] = TypeAdapter(list[GroupReport])
+_ANY_GROUP = exists(StoredGroup.name) | exists().where(
+    Revision.id.in_([PolicyHead.revision_id, PolicyHead.fallback_id]), Revision.cookie_groups != []
+)
 
 
 class _Member(NamedTuple):
@@ -135,4 +139,4 @@ async def keep(session: AsyncSession) -> None:
 
 
 async def keep_cookie_groups(runtime: Runtime) -> None:
-    await once_every(runtime, "cookie groups", 1, keep)
+    await once_every(runtime, "cookie groups", 1, keep, only_while=_ANY_GROUP)

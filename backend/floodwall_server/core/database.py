@@ -109,6 +109,8 @@ def create_engine(database_url: str) -> AsyncEngine:
         # A connection past the pool's size is closed after each use, and a new one costs many queries.
         pool_size=POOL_SIZE,
         max_overflow=0,
+        # The connection that was used last has its statements prepared, and the catalogue cached.
+        pool_use_lifo=True,
         pool_pre_ping=True,
         hide_parameters=True,
         json_serializer=orjson.dumps,

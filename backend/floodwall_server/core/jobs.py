@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Mapped, mapped_column
 
 from .database import Base
+from .lookout import Condition, Lookout
 from .runtime import Runtime
 
 
@@ -22,9 +23,20 @@ class PeriodicJob(Base):
 
 
 async def once_every(
-    runtime: Runtime, name: str, seconds: float, work: Callable[[AsyncSession], Awaitable[object]]
+    runtime: Runtime,
+    name: str,
+    seconds: float,
+    work: Callable[[AsyncSession], Awaitable[object]],
+    *,
+    only_while: Condition | None = None,
 ) -> None:
     """Call `work` every so often on one replica, for ever. Its changes commit together with its turn."""
+
+    async def until_needed() -> None:
+        if only_while is not None:
+            await runtime.service(Lookout).until(only_while)
+
+    await until_needed()
     async with runtime.transaction() as session:
         await session.execute(
             insert(PeriodicJob).values(name=name, due_at=func.now()).on_conflict_do_nothing()
@@ -49,3 +61,4 @@ async def once_every(
                 left = await session.scalar(time_left) or 0
                 due = monotonic() + (min(left, seconds) if left > 0 else seconds)
         await asyncio.sleep(max(due - monotonic(), 0.01))
+        await until_needed()

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from sqlalchemy import select, update
+from sqlalchemy import exists, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from ..core.config import Config
@@ -21,6 +21,7 @@ _TYPES = {
     "upstream": "incident.mitigation",
     "ended": "incident.ended",
 }
+_ANY_UNPUBLISHED = exists().where(~IncidentEvent.is_published)
 
 
 async def publish_events(config: Config, session: AsyncSession) -> None:
@@ -47,4 +48,6 @@ async def publish_events(config: Config, session: AsyncSession) -> None:
 
 
 async def publish_incident_events(runtime: Runtime) -> None:
-    await once_every(runtime, "incident events", 1, partial(publish_events, runtime.config))
+    await once_every(
+        runtime, "incident events", 1, partial(publish_events, runtime.config), only_while=_ANY_UNPUBLISHED
+    )

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from ..audit.service import audit
@@ -26,6 +26,8 @@ from .record import add_event
 from .tables import Incident
 from .temporary import SLACK, idle_time
 from .words import listed
+
+_ANY_IN_FORCE = exists().where(Mitigation.ended_at.is_(None), BY_PEOPLE)
 
 
 class _Needs:
@@ -94,4 +96,4 @@ async def keep_while_needed(runtime: Runtime, session: AsyncSession) -> None:
 
 
 async def keep_mitigations_while_needed(runtime: Runtime) -> None:
-    await once_every(runtime, "mitigations", 1, partial(keep_while_needed, runtime))
+    await once_every(runtime, "mitigations", 1, partial(keep_while_needed, runtime), only_while=_ANY_IN_FORCE)

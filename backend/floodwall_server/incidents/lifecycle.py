@@ -4,7 +4,7 @@ import time
 from datetime import datetime, timedelta
 from functools import partial
 
-from sqlalchemy import select, update
+from sqlalchemy import exists, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.language.values import parse_duration
@@ -18,7 +18,6 @@ from ..defence.settings import DETECTION
 from ..defence.tables import HostAttack, Mitigation
 from ..hosts.presence import load_hosts
 from ..hosts.tables import Host
-from ..link.requests import forget_requests
 from ..notifications.outbox import announce
 from ..notifications.sending import Notice
 from .findings import UNKNOWN, Findings
@@ -34,6 +33,7 @@ _SILENCE = timedelta(hours=1)
 _SETTLING = timedelta(seconds=3)
 _RECONNECTING_SECONDS = 60
 _MOST_PLACES = 2000
+_ANY_OPEN = exists().where(Incident.ended_at.is_(None))
 
 
 class Uptime:
@@ -135,7 +135,6 @@ async def end_incident(
 
 
 async def follow(runtime: Runtime, session: AsyncSession) -> None:
-    await forget_requests(session)
     still_open = select(Incident).where(Incident.ended_at.is_(None)).order_by(Incident.id)
     if not await session.scalar(still_open.with_only_columns(Incident.id).limit(1)):
         return
@@ -163,4 +162,4 @@ async def follow(runtime: Runtime, session: AsyncSession) -> None:
 async def follow_incidents(runtime: Runtime) -> None:
     # This starts again after the database has been out of reach, and so were the hosts.
     runtime.service(Uptime).since = time.monotonic()
-    await once_every(runtime, "incidents", 1, partial(follow, runtime))
+    await once_every(runtime, "incidents", 1, partial(follow, runtime), only_while=_ANY_OPEN)

@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Literal
 
 import orjson
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.language.model import Rule
@@ -28,7 +28,7 @@ from ..revisions.queries import (
     find_head,
     lock_policies,
 )
-from ..revisions.tables import Document
+from ..revisions.tables import Document, PolicyHead
 from ..telemetry.scope import HostScope
 from ..telemetry.tables import RuleTotal
 from .words import listed
@@ -39,6 +39,7 @@ _TEMPORARY = f"{SERVER_PREFIX}temporary"
 # An expiry is set this much further than it need be, so that a long attack makes few revisions.
 SLACK = 7 / 6
 _EVERY_SECONDS = 2
+_ANY_TEMPORARY = exists().where(PolicyHead.name.startswith(_TEMPORARY))
 
 
 def temporary_policy(selector: dict[str, str]) -> str:
@@ -128,4 +129,4 @@ async def extend_expiries(session: AsyncSession) -> None:
 
 
 async def keep_rules_while_used(runtime: Runtime) -> None:
-    await once_every(runtime, "extend expiries", _EVERY_SECONDS, extend_expiries)
+    await once_every(runtime, "extend expiries", _EVERY_SECONDS, extend_expiries, only_while=_ANY_TEMPORARY)

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from typing import Generic, NamedTuple, TypeVar
 
 import orjson
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import delete, exists, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.wire.bans import BanReply, BanRequest
@@ -16,6 +16,7 @@ from floodwall_policy.wire.report import Samples
 from floodwall_policy.wire.snapshot import SampleRequest
 
 from ..core.bus import notify
+from ..core.jobs import once_every
 from ..core.runtime import Runtime
 from ..hosts.tables import Host
 from .connections import AgentConnections, Connection
@@ -26,6 +27,7 @@ R = TypeVar("R", Samples, BanReply)
 _REQUESTS, _REPLIES = "host_requests", "host_replies"
 # A notice holds 8,000 bytes.
 _HOSTS_IN_A_NOTICE = 400
+_ANY_REQUEST = exists(HostReply.host_id)
 
 
 class Answer(NamedTuple, Generic[R]):
@@ -64,9 +66,13 @@ async def ask_hosts(
     return {row.id: Answer(row.name, row.time, kind.model_validate_json(row.message)) for row in found}
 
 
-async def forget_requests(session: AsyncSession) -> None:
+async def _forget_requests(session: AsyncSession) -> None:
     """Those whose asker died while it waited."""
     await session.execute(delete(HostReply).where(HostReply.time < func.now() - timedelta(minutes=1)))
+
+
+async def forget_old_requests(runtime: Runtime) -> None:
+    await once_every(runtime, "forget requests", 60, _forget_requests, only_while=_ANY_REQUEST)
 
 
 async def store_reply(runtime: Runtime, connection: Connection, reply: Samples | BanReply) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, delete, exists, func, insert, literal, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from ..core.database import now
@@ -20,6 +20,7 @@ from .tables import Channel, Delivery
 _MOST_ATTEMPTS = 12
 # An attack on a fleet makes events faster than one a second.
 _MOST_IN_A_TURN = 20
+_ANY_QUEUED = exists(Delivery.id)
 
 
 async def announce(session: AsyncSession, notice: Notice) -> None:
@@ -79,4 +80,4 @@ async def _deliver_oldest(session: AsyncSession) -> bool:
 
 
 async def deliver_notices(runtime: Runtime) -> None:
-    await once_every(runtime, "notifications", 1, deliver)
+    await once_every(runtime, "notifications", 1, deliver, only_while=_ANY_QUEUED)

@@ -7,7 +7,7 @@ that restores the old document, so that what it stores is what the hosts enforce
 import asyncio
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.language.model import Policy
@@ -16,6 +16,7 @@ from ..audit.service import audit
 from ..auth.access import SYSTEM, Actor
 from ..core.bus import SNAPSHOTS, notify
 from ..core.database import now
+from ..core.lookout import Lookout
 from ..core.problems import HttpProblem
 from ..core.runtime import Runtime
 from ..notifications.outbox import announce
@@ -26,6 +27,7 @@ from .pending import pending_revisions, refuse_staged, settle
 from .service import SavedPolicy, delete_policy, write_revision
 
 _LOOK_EVERY_SECONDS = 1
+_ANY_PROVISIONAL = exists().where(PolicyHead.confirm_by.is_not(None))
 
 
 async def confirm(session: AsyncSession, actor: Actor, head: PolicyHead, number: int | None) -> SavedPolicy:
@@ -101,6 +103,7 @@ async def undo_lapsed(session: AsyncSession) -> None:
 
 async def undo_lapsed_revisions(runtime: Runtime) -> None:
     while True:
+        await runtime.service(Lookout).until(_ANY_PROVISIONAL)
         async with runtime.transaction() as session:
             await undo_lapsed(session)
         await asyncio.sleep(_LOOK_EVERY_SECONDS)

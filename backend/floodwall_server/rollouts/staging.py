@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from floodwall_policy.language.values import parse_duration
@@ -34,6 +34,7 @@ _LEAST_SECONDS_COMPARED = 10
 # In a large stage some host is always away.
 _AWAY_BY_CHANCE = 0.01
 _MOST_NAMED = 3
+_ANY_RUNNING = exists().where(Rollout.state == "running")
 
 
 async def heads_of(session: AsyncSession, rollout: Rollout) -> list[PolicyHead]:
@@ -163,4 +164,4 @@ async def _advance(session: AsyncSession) -> None:
 
 
 async def advance_rollouts(runtime: Runtime) -> None:
-    await once_every(runtime, "rollouts", 1, _advance)
+    await once_every(runtime, "rollouts", 1, _advance, only_while=_ANY_RUNNING)

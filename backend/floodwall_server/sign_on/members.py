@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from ..accounts.bootstrap import ADMIN
@@ -16,6 +16,7 @@ from ..audit.service import audit
 from ..auth.access import SYSTEM
 from ..auth.tables import Role, User
 from ..core.database import lock, now
+from ..core.lookout import Lookout
 from ..core.runtime import Runtime
 from .provider import ProviderFailure, Refusal, reach, same_issuer
 from .settings import SIGN_ON, SignOn
@@ -26,6 +27,7 @@ CHECK_EVERY = timedelta(minutes=4)
 # How long the provider's word holds when it cannot be asked again.
 VOUCHED_FOR = timedelta(hours=1)
 PAUSE_SECONDS = 10.0
+_ANY_MEMBER = exists(ProviderIdentity.user_id)
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +120,7 @@ async def check_members(runtime: Runtime) -> None:
     due = select(ProviderIdentity).where(ProviderIdentity.check_at <= func.now())
     due = due.order_by(ProviderIdentity.check_at).limit(1).with_for_update(skip_locked=True)
     while True:
+        await runtime.service(Lookout).until(_ANY_MEMBER)
         async with runtime.transaction() as session:
             if identity := await session.scalar(due):
                 await _check(runtime, session, identity)

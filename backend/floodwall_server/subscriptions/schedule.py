@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
+from functools import cache
 from typing import TypeVar
 
-from sqlalchemy import LargeBinary, select
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import LargeBinary, exists, select
+from sqlalchemy.orm import InstrumentedAttribute, Mapped, mapped_column
 
 from floodwall_policy.language.values import parse_duration
 
 from ..auth.access import Principal
 from ..core.database import now
+from ..core.lookout import Condition, Lookout
 from ..core.runtime import Runtime
 from .download import DownloadError
 from .schemas import SubscriptionView, without_secrets
@@ -77,11 +79,17 @@ class Subscription:
 S = TypeVar("S", bound=Subscription)
 
 
+@cache
+def _any_row(column: InstrumentedAttribute[datetime]) -> Condition:
+    return exists(column)
+
+
 async def refresh_when_due(runtime: Runtime, table: type[S], refresh: Callable[[S], Awaitable[None]]) -> None:
     """Each replica claims rows that are due, so that each is fetched once. A slow one holds up no other."""
     running: set[asyncio.Future[None]] = set()
     try:
         while True:
+            await runtime.service(Lookout).until(_any_row(table.due_at))
             for task in [task for task in running if task.done()]:
                 running.remove(task)
                 task.result()

@@ -4,10 +4,11 @@ import asyncio
 from datetime import timedelta
 from secrets import token_hex
 
-from sqlalchemy import delete
+from sqlalchemy import delete, exists
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from ..core.database import lock, now
+from ..core.lookout import Lookout
 from ..core.runtime import DATABASE_ERRORS, Runtime
 from ..settings.store import StoredSetting
 from .service import ANNOUNCEMENTS, end_what_is_over, hand_off_full_links, live_announcements
@@ -19,6 +20,9 @@ _PAUSE_SECONDS = 1
 # A reading that is older says nothing, and another replica takes over.
 FRESH = timedelta(seconds=8)
 _LEASE = "upstream-speaker"
+_IS_SET_UP = exists().where(StoredSetting.name == UPSTREAM.name) | exists().where(
+    Announcement.ended_at.is_(None)
+)
 
 
 class Announcer:
@@ -91,4 +95,5 @@ class Announcer:
 
 
 async def announce_upstream(runtime: Runtime) -> None:
+    await runtime.service(Lookout).until(_IS_SET_UP)
     await Announcer(runtime).run()

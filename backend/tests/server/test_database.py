@@ -6,6 +6,7 @@ import subprocess
 from itertools import pairwise
 from pathlib import Path
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -13,10 +14,12 @@ from alembic.script import ScriptDirectory
 from server_support.populated import check_populated, populate
 from server_support.replica import Replica, wait_for
 from sqlalchemy import func, select, text
+from sqlalchemy.exc import ProgrammingError
 
+from floodwall_server.auth.tables import User
 from floodwall_server.core.config import VERSION
 from floodwall_server.core.database import Base, blocking_engine
-from floodwall_server.core.jobs import once_every
+from floodwall_server.core.jobs import PeriodicJob, once_every
 from floodwall_server.hosting.errors import StartError
 from floodwall_server.hosting.migrate import alembic_config, migrate
 from floodwall_server.hosting.postgres import find_program
@@ -83,6 +86,31 @@ def test_the_database_of_each_release_still_opens(backup, new_database):
     assert_schema_is_the_models(url)
     with Replica(url) as upgraded:
         check_populated(upgraded)
+
+
+def test_periodic_work_waits_for_its_condition_and_hears_of_a_failed_look(server, api):
+    turns = []
+
+    async def work(session):
+        turns.append(await session.scalar(select(func.count()).select_from(User)))
+
+    async def start(name, condition):
+        return asyncio.create_task(once_every(server.runtime, name, 0.05, work, only_while=condition))
+
+    users = select(func.count()).select_from(User).scalar_subquery()
+    before = server.transact(lambda session: session.scalar(select(users)))
+    met, waiting = (server.run(start(f"over {extra}", users > before + extra)) for extra in (0, 1))
+    server.client_as("viewer")
+    wait_for(lambda: len(turns) > 3)
+    assert set(turns) == {before + 1}
+    met.get_loop().call_soon_threadsafe(met.cancel)
+    assert server.transact(lambda session: session.get(PeriodicJob, "over 1")) is None
+
+    with psycopg.connect(server.database_url, autocommit=True) as admin:
+        admin.execute("ALTER TABLE users RENAME TO absent")
+        wait_for(waiting.done)
+        admin.execute("ALTER TABLE absent RENAME TO users")
+    assert isinstance(waiting.exception(), ProgrammingError)
 
 
 def test_periodic_work_takes_each_turn_once_and_outlives_a_replica(server, second_server):
