@@ -11,6 +11,8 @@ Command = Sequence[str | PathLike[str]]
 
 # The kernel sends the parent-death signal when the *thread* that forked ends, so one lasting thread forks.
 _forking_thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="lab-spawn")
+# It starts now, as it stays in the network namespace of whoever makes it start.
+_forking_thread.submit(int).result()
 
 
 def spawn(

@@ -58,6 +58,18 @@ def test_the_witness_tells_where_a_frame_stopped(host):
     assert past_raw == [False, False, True, False] * 200
 
 
+def test_a_first_child_made_inside_a_host_leaves_later_ones_outside():
+    script = """
+from floodwall_lab import processes
+from floodwall_lab.net.namespace import Namespace
+with (host := Namespace()).inside():
+    host.spawn("true").wait()
+processes.spawn(["readlink", "/proc/self/ns/net"]).wait()
+"""
+    found = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert found.strip() == str(Path("/proc/thread-self/ns/net").readlink())
+
+
 def test_a_killed_lab_takes_its_children_along():
     script = "from floodwall_lab.net import LabHost; print(LabHost().spawn('sleep', '60').pid); input()"
     with subprocess.Popen(
