@@ -16,7 +16,7 @@ _numbers = count()
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
-    quick = {"fsync": "off", "full_page_writes": "off"}
+    quick = {"fsync": "off", "full_page_writes": "off", "wal_compression": "off"}
     with PrivatePostgres(tmp_path_factory.mktemp("database"), quick) as running:
         migrate(running.url())
         yield running

@@ -169,7 +169,8 @@ test("the form spells flags, payloads, exceptions and cookie options", async ({ 
   const form = page.getByRole("dialog");
   const addCondition = async (name: string) => {
     await button(form, "Add a condition").click();
-    await page.getByRole("menuitem", { name }).click();
+    // Taking the focus may scroll the menu, and a click that began before would end on another item.
+    await page.locator("[role=menu]:focus-within").getByRole("menuitem", { name }).click();
   };
   await button(page, "Add rule").click();
   await fill(form, {

@@ -25,10 +25,12 @@ _spare_apps = defaultdict(list)
 
 def wait_for(condition, seconds=30):
     """The condition's first true value."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < seconds, "the condition never held"
+        # Most looks are requests, which at full pace would take half a core for as long as the wait lasts.
+        time.sleep(min(0.02 + waited / 4, 0.3))
     return value
 
 

@@ -1,6 +1,7 @@
 """Builds Ethernet frames from fields, with right lengths and checksums."""
 
 import struct
+from functools import cache
 from ipaddress import ip_address
 
 from floodwall_policy.language.fields import FIELDS
@@ -8,13 +9,13 @@ from floodwall_policy.language.values import PROTOCOL_NAMES, PROTOCOLS, TCP_FLAG
 
 HOP_BY_HOP, ROUTING, FRAGMENT, DESTINATION = 0, 43, 44, 60
 
+_address = cache(ip_address)
+
 
 def checksum(data):
-    data += b"\0" * (len(data) % 2)
-    total = sum(struct.unpack(f"!{len(data) // 2}H", data))
-    while total >> 16:
-        total = (total & 0xFFFF) + (total >> 16)
-    return ~total & 0xFFFF
+    """Each 16-bit word of a number counts once in its remainder by 0xFFFF, carries included."""
+    number = int.from_bytes(data + b"\0" * (len(data) % 2))
+    return -number % 0xFFFF if number else 0xFFFF
 
 
 def frame(
@@ -49,7 +50,7 @@ def frame(
     the IP length to match. `pad_to` adds Ethernet padding. `numbers` are any other fields whose row has a
     `first_bit`.
     """
-    source, destination = ip_address(src), ip_address(dst)
+    source, destination = _address(src), _address(dst)
     number = PROTOCOLS.get(protocol, protocol)
     addresses = source.packed + destination.packed
     rows = [(FIELDS[name], value) for name, value in numbers.items()]
