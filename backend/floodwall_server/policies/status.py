@@ -3,7 +3,9 @@
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from time import monotonic
 from typing import Annotated, Literal, TypeVar
 
@@ -118,45 +120,33 @@ async def _head_or_stand_in(session: AsyncSession, name: str) -> PolicyHead:
     return next((head for head in heads if head.name == name), None) or await get_head(session, name)
 
 
-class _HostWatch:
-    """Follows one policy's hosts, until none of them is pending."""
+@dataclass(frozen=True)
+class _Look:
+    """A policy's hosts at one moment. An answer to any revision from `since` on counts."""
 
-    def __init__(self, name: str, only: str | None) -> None:
-        self._name, self._chosen = name, [Host.name == only] if only else []
-        self._since, self._has_blocks = 0, False
-        self._awaited: list[int] = []
+    head: PolicyHead
+    since: int
+    has_blocks: bool
+    hosts: list[HostStanding]
 
-    async def _pending(self, session: AsyncSession, *chosen: ColumnElement[bool]) -> list[int]:
-        self._hosts = reached_hosts(self._head, await load_standings(session, *chosen))
-        self._states = {host.id: state_of(self._head, host, self._since) for host in self._hosts}
-        return [host_id for host_id, state in self._states.items() if state == "pending"]
+    @cached_property
+    def states(self) -> dict[int, HostPolicyState]:
+        return {host.id: state_of(self.head, host, self.since) for host in self.hosts}
 
-    async def look(self, session: AsyncSession, *, is_last: bool) -> bool:
-        """Whether the wait is over."""
-        blocks = await block_heads(session, self._name) if is_name_of_blocks(self._name) else None
-        self._has_blocks = bool(blocks)
-        self._head = blocks[0] if blocks else await _head_or_stand_in(session, self._name)
-        # Blocks may never stop coming, so the wait is for those that were there when it began.
-        self._since = self._since if blocks and self._since else self._head.revision.number
-        # While any of a few is pending, there is no need to read the whole fleet.
-        if self._awaited and not is_last:
-            self._awaited = await self._pending(session, Host.id.in_(self._awaited))
-            if self._awaited:
-                return False
-        pending = await self._pending(session, *self._chosen)
-        self._awaited = pending[:: len(pending) // _AWAITED + 1]
-        return is_last or not pending
+    @property
+    def pending(self) -> list[int]:
+        return [host_id for host_id, state in self.states.items() if state == "pending"]
 
     async def status(
-        self, session: AsyncSession, search: str, limit: int | None, *, with_rules: bool
+        self, session: AsyncSession, name: str, search: str, limit: int | None, *, with_rules: bool
     ) -> PolicyStatus:
-        head, since = self._head, self._since
-        hosts = [host for host in self._hosts if search.strip().lower() in host.name]
+        head, since = self.head, self.since
+        hosts = [host for host in self.hosts if search.strip().lower() in host.name]
         if limit is not None:
-            hosts = sorted(hosts, key=lambda host: _WORST_FIRST.index(self._states[host.id]))[:limit]
-        counted = BLOCKS_POLICY if self._has_blocks else self._name
+            hosts = sorted(hosts, key=lambda host: _WORST_FIRST.index(self.states[host.id]))[:limit]
+        counted = BLOCKS_POLICY if self.has_blocks else name
         placed = await load_rules(session, [host.id for host in hosts], counted) if with_rules else {}
-        before = select(Revision.confirmation).filter_by(policy=self._name, number=since - 1)
+        before = select(Revision.confirmation).filter_by(policy=name, number=since - 1)
         return PolicyStatus(
             revision=since,
             confirm_by=head.confirm_by,
@@ -165,9 +155,38 @@ class _HostWatch:
             undone_revision=head.undone,
             is_undo=await session.scalar(before) in ("lapsed", "undone"),
             rollout=head.rollout_id,
-            counts=Counter(self._states.values()),
+            counts=Counter(self.states.values()),
             hosts=[_progress(head, host, placed.get(host.id, []), since) for host in hosts],
         )
+
+
+class _HostWatch:
+    """Follows one policy's hosts, until none of them is pending."""
+
+    def __init__(self, name: str, only: str | None) -> None:
+        self._name, self._chosen = name, [Host.name == only] if only else []
+        self._since = 0
+        self._awaited: list[int] = []
+
+    async def look(self, session: AsyncSession, *, is_last: bool) -> _Look | None:
+        """None while the wait goes on."""
+        blocks = await block_heads(session, self._name) if is_name_of_blocks(self._name) else None
+        head = blocks[0] if blocks else await _head_or_stand_in(session, self._name)
+        # Blocks may never stop coming, so the wait is for those that were there when it began.
+        self._since = self._since if blocks and self._since else head.revision.number
+
+        async def look_at(*chosen: ColumnElement[bool]) -> _Look:
+            hosts = reached_hosts(head, await load_standings(session, *chosen))
+            return _Look(head, self._since, bool(blocks), hosts)
+
+        # While any of a few is pending, there is no need to read the whole fleet.
+        if self._awaited and not is_last:
+            self._awaited = (await look_at(Host.id.in_(self._awaited))).pending
+            if self._awaited:
+                return None
+        pending = (whole := await look_at(*self._chosen)).pending
+        self._awaited = pending[:: len(pending) // _AWAITED + 1]
+        return whole if is_last or not pending else None
 
 
 @router.get("/policies/{name}/status")
@@ -191,8 +210,8 @@ async def get_policy_status(
         while True:
             began = monotonic()
             async with runtime.transaction() as session:
-                if await watch.look(session, is_last=began >= deadline):
-                    return await watch.status(session, search, limit, with_rules=rules)
+                if look := await watch.look(session, is_last=began >= deadline):
+                    return await look.status(session, name, search, limit, with_rules=rules)
             # In a large fleet, looking must not take the time that the hosts' answers need.
             await asyncio.sleep(min(2 * (monotonic() - began), deadline - monotonic()))
             await changes.wait(min(_LOOK_EVERY_SECONDS, deadline - monotonic()))

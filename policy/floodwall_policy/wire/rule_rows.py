@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -36,7 +36,9 @@ class Layout:
     keys: tuple[str, ...]
     layers: tuple[LayerName | None, ...]
 
+    # Nothing else holds a new one until its report has been counted.
     @classmethod
+    @lru_cache(maxsize=4)
     def of(cls, text: str) -> "Layout":
         lines = [_LINE.fullmatch(line) for line in text.split("\n")] if text else []
         layers = {line[1]: _LAYERS.get(line[2]) for line in lines if line}
