@@ -39,6 +39,7 @@ test("an attack of two vectors is stopped in two clicks, and the report shows it
     await expect(suggested).toContainText(/Drop new UDP.* from .*123/);
     await expect(suggested).toContainText(/Drops \d+% of the attack, and answers \d+% of it with cookies/);
     await expect(suggested).toContainText("Drops none of normal traffic");
+    await expect(suggested.getByText("For web-nft, web-tc, web-xdp.")).toHaveCount(2);
     await expectGoodLooks(page, "incident-attack");
   });
 

@@ -1,17 +1,14 @@
 """Adding and removing an incident's rules. Each goes only to the hosts that need it."""
 
-from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from floodwall_policy.addressing.addresses import parse_span
-from floodwall_policy.addressing.ranges import touching
 from floodwall_policy.language.errors import DocumentError, validate
-from floodwall_policy.language.model import Policy, Rule
+from floodwall_policy.language.model import Policy
 
 from ..audit.service import audit
 from ..auth.access import Actor
@@ -20,23 +17,16 @@ from ..core.database import among, lock, now
 from ..core.problems import HttpProblem
 from ..defence.queries import BY_PEOPLE, live_mitigations, revisions_of
 from ..defence.tables import HostAttack, Mitigation, incident_policy, policy_document
-from ..hosts.tables import HOST_LABEL, Host
+from ..hosts.tables import HOST_LABEL
 from ..policies.checks import check_host_limits, unknown_lists
 from ..revisions.queries import lock_policies
 from .lifecycle import LOCK
 from .record import add_event
-from .schemas import SavedRules
-from .suggestions import suggestions_of
+from .rule_hosts import Hosts, plain, routes_of
+from .schemas import IncidentAddition, SavedRules
 from .tables import Incident
-from .temporary import SLACK, Mode, idle_time
+from .temporary import SLACK, idle_time
 from .words import listed
-
-Hosts = dict[int, str]
-
-
-class _Route(NamedTuple):
-    hosts: Hosts
-    addresses: dict[str, list[str]] | None = None
 
 
 class Draft(Policy):
@@ -48,46 +38,18 @@ class Draft(Policy):
         return labels.get(HOST_LABEL) in self.host_names
 
 
-def _plain(rule: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in rule.items() if key not in ("mode", "expires", "when_enabled")}
-
-
-async def _route(session: AsyncSession, incident: Incident, rules: Sequence[Rule]) -> list[_Route]:
-    """A suggestion goes to the hosts that made it, and another rule to those where its `dst` is attacked."""
-    found = select(Host.id, Host.name).where(among(Host.id.expression, incident.findings.hosts))
-    if not (everyone := {host_id: name for host_id, name in await session.execute(found)}):  # noqa: C416
-        raise HttpProblem(409, "every host of this incident has been deleted")
-    suggested = await suggestions_of(session, incident.id)
-    rows = await session.scalars(select(HostAttack).filter_by(incident_id=incident.id))
-    targets = [
-        (r.host_id, parse_span(t)) for r in rows if r.host_id in everyone for t in r.figures["targets"]
-    ]
-
-    def route_of(rule: Rule) -> _Route:
-        document, dst = _plain(rule.document()), rule.match.condition.dst
-        if same := next((each for each in suggested if _plain(each.rule) == document), None):
-            return _Route(same.hosts, same.addresses)
-        hit = (
-            i for i, span in targets if dst and not dst.lists and touching(dst.ranges(span.family), *span[1:])
-        )
-        return _Route({host_id: everyone[host_id] for host_id in hit} or everyone)
-
-    return list(map(route_of, rules))
-
-
-async def _checked(session: AsyncSession, incident: Incident, rules: Sequence[Rule], mode: Mode) -> Draft:
-    documents = [_plain(rule.document()) | {"mode": mode} for rule in rules]
+async def _checked(session: AsyncSession, incident: Incident, added: IncidentAddition) -> Draft:
+    documents = [plain(rule.document()) | {"mode": added.mode} for rule in added.rules]
     draft = validate(Draft, policy_document(incident_policy(incident.id), documents))
     if problems := await unknown_lists(session, draft) if draft.lists else []:
         raise DocumentError(problems)
     return draft
 
 
-async def draft_of(session: AsyncSession, incident: Incident, rules: Sequence[Rule], mode: Mode) -> Draft:
-    names = frozenset(
-        name for route in await _route(session, incident, rules) for name in route.hosts.values()
-    )
-    return (await _checked(session, incident, rules, mode)).model_copy(update={"host_names": names})
+async def draft_of(session: AsyncSession, incident: Incident, added: IncidentAddition) -> Draft:
+    routes = await routes_of(session, incident, added)
+    names = frozenset(name for route in routes for name in route.hosts.values())
+    return (await _checked(session, incident, added)).model_copy(update={"host_names": names})
 
 
 async def next_revision(session: AsyncSession, incident_id: int) -> int:
@@ -110,7 +72,7 @@ def _still_lacking(
         if not (shared := hosts.keys() & set(old.host_ids)):
             continue
         demotes = rule["mode"] == "observe" and old.rule.get("mode") != "observe"
-        if _plain(old.rule) == _plain(rule) and (demotes or old.rule.get("mode") == rule["mode"]):
+        if plain(old.rule) == plain(rule) and (demotes or old.rule.get("mode") == rule["mode"]):
             hosts = {host_id: name for host_id, name in hosts.items() if host_id not in shared}
         elif demotes or (provisional and old.rule.get("mode") != "observe"):
             doing = "observe" if demotes else "try with an undo timer"
@@ -125,16 +87,15 @@ async def add_rules(
     session: AsyncSession,
     actor: Actor,
     incident: Incident,
-    rules: Sequence[Rule],
-    mode: Mode,
+    addition: IncidentAddition,
     confirm_by: datetime | None,
 ) -> SavedRules:
     """On each host that it goes to, a rule takes its namesake's place and counters."""
     await lock_policies(session)
-    draft, routes = await _checked(session, incident, rules, mode), await _route(session, incident, rules)
+    draft, routes = await _checked(session, incident, addition), await routes_of(session, incident, addition)
     live = await live_mitigations(session, BY_PEOPLE, Mitigation.incident_id == incident.id)
     if not confirm_by and (pending := next((each for each in live if each.confirm_by), None)):
-        if pending.name in {rule.name for rule in rules}:
+        if pending.name in {rule.name for rule in draft.rules}:
             raise HttpProblem(409, f"{pending.name} is provisional: confirm it or remove it first")
     revision, expires = await next_revision(session, incident.id), now() + await idle_time(session) * SLACK
     added: dict[str, Hosts] = {}
@@ -162,9 +123,9 @@ async def add_rules(
         return SavedRules(name=draft.name, revision=revision - 1, change="unchanged", confirm_by=None)
     await check_host_limits(session, "rules")
     names = sorted({name for hosts in added.values() for name in hosts.values()})
-    text = f"{mode.title()} {listed(list(added), 6)} on {listed(names, 5)}."
+    text = f"{addition.mode.title()} {listed(list(added), 6)} on {listed(names, 5)}."
     add_event(session, incident.id, "rule", text, actor.name).revision = revision
-    details = {"rules": list(added), "hosts": len(names), "mode": mode, "confirm_by": confirm_by}
+    details = {"rules": list(added), "hosts": len(names), "mode": addition.mode, "confirm_by": confirm_by}
     audit(session, actor, "incident.mitigate", str(incident.id), message=text, after=details)
     change = "updated" if live else "created"
     return SavedRules.model_validate(

@@ -30,7 +30,7 @@ from .routes import find_incident
 from .rule_states import rules_of
 from .sampling import HostSamples, SampleAnswer, ask, busiest_hosts
 from .schemas import (
-    AddedRules,
+    IncidentAddition,
     IncidentRule,
     Previewed,
     SavedRules,
@@ -61,6 +61,7 @@ def _offered(joined: Joined) -> SuggestedRule:
         vector=first.vector,
         remedy=first.remedy,
         hosts=sorted(joined.hosts.values()),
+        addresses={joined.hosts[host_id]: own for host_id, own in joined.addresses.items()},
         coverage=min(suggestion.coverage for _, suggestion in joined.parts),
         harm=worst.share if worst else 0,
         worst=worst,
@@ -90,13 +91,13 @@ async def list_incident_rules(_: Viewer, db: Db, id: IdInPath) -> Page[IncidentR
 
 @router.post("/incidents/{id}/rules")
 async def apply_incident_rules(
-    operator: Operator, db: WriteDb, id: IdInPath, body: AddedRules, confirm_by: ConfirmBy
+    operator: Operator, db: WriteDb, id: IdInPath, body: IncidentAddition, confirm_by: ConfirmBy
 ) -> SavedRules:
     """Give rules to the attacked hosts: a suggestion to those that made it, and others by their `dst`.
 
     A rule replaces its namesake. Its `mode` is set, and it lasts while an attack needs it.
     """
-    return await add_rules(db, operator, await find_incident(db, id), body.rules, body.mode, confirm_by)
+    return await add_rules(db, operator, await find_incident(db, id), body, confirm_by)
 
 
 @router.post("/incidents/{id}/confirm", status_code=204)

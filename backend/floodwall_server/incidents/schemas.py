@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from floodwall_policy.language.model import Rule
-from floodwall_policy.language.values import Description, Labels
+from floodwall_policy.language.values import Description, Labels, Name
 from floodwall_policy.planning.plan import RuleState
 from floodwall_policy.wire.attack import Remedy
 
@@ -128,6 +128,7 @@ class SuggestedRule(Output):
     vector: str
     remedy: Remedy
     hosts: list[str] = Field(description="Those that need it, and would get it.")
+    addresses: dict[str, list[str]] = Field(description="For each of those hosts, its own part of `dst`.")
     coverage: float = Field(description="The share that it meets, of what gets through of its vector.")
     harm: float = Field(description="The share of its normal traffic that the worst-hit service would lose.")
     worst: WorstHit | None
@@ -158,6 +159,14 @@ class AddedRules(Input):
         examples=[[{"name": "ntp", "match": {"protocol": "udp", "src_port": 123}, "action": "drop"}]],
     )
     mode: Mode = "enforce"
+
+
+class IncidentAddition(AddedRules):
+    addresses: dict[Name, dict[Name, list[str]]] = Field(
+        default={},
+        description="By a rule's name, the `addresses` of its suggestion. That rule goes to just those "
+        "hosts, whatever they and others have come to suggest since.",
+    )
 
 
 class TemporaryRules(AddedRules):

@@ -30,12 +30,11 @@ class Joined:
         return {row.host_id: row.host_name for row, _ in self.parts}
 
     @property
-    def addresses(self) -> dict[str, list[str]] | None:
-        """Each host's own, unless all have the same. No host's word widens the rule on another."""
-        own: dict[str, list[str]] = {}
+    def addresses(self) -> dict[int, list[str]]:
+        own: dict[int, list[str]] = {}
         for row, suggestion in self.parts:
-            own.setdefault(str(row.host_id), []).extend(as_list(suggestion.rule["match"]["dst"]))
-        return own if len({frozenset(found) for found in own.values()}) > 1 else None
+            own.setdefault(row.host_id, []).extend(as_list(suggestion.rule["match"]["dst"]))
+        return own
 
 
 def _readable(suggestion: Suggestion) -> dict[str, Any] | None:

@@ -83,7 +83,7 @@ async def review_policies(_: Viewer, db: Db, body: ReviewRequest) -> Review:
     if rules := body.temporary_rules:
         drafts |= await _with_rules(db, temporary_policy(rules.hosts), rules.hosts, rules)
     if added := body.incident_rules:
-        draft = await draft_of(db, await find_incident(db, added.incident), added.rules, added.mode)
+        draft = await draft_of(db, await find_incident(db, added.incident), added)
         drafts[draft.name] = draft
     fleet = await load_fleet(db, drafts.values())
     pruned = (n for n in fleet.saved if body.prune and n not in drafts and not n.startswith(SERVER_PREFIX))

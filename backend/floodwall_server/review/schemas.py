@@ -11,7 +11,7 @@ from floodwall_policy.planning.plan import Placement
 from ..core.problems import FieldError
 from ..core.schemas import Input, Output
 from ..geo.service import Origin
-from ..incidents.schemas import AddedRules, TemporaryRules
+from ..incidents.schemas import IncidentAddition, TemporaryRules
 from ..policies.examples import POLICY
 from ..policies.service import Change
 
@@ -37,7 +37,7 @@ class Checked(Output):
     errors: list[FieldError]
 
 
-class IncidentRules(AddedRules):
+class IncidentRules(IncidentAddition):
     incident: Annotated[StrictInt, Field(ge=1, lt=2**53)]
 
 

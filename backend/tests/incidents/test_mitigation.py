@@ -72,6 +72,39 @@ def test_a_rule_goes_to_the_hosts_where_its_addresses_are_attacked(server, api):
     assert own == [[VICTIM], ["198.18.9.1"]]
 
 
+@pytest.mark.parametrize("late_address", [VICTIM, "198.18.9.2"])
+def test_a_suggestion_is_applied_as_it_was_read_though_a_host_has_joined_since(server, api, late_address):
+    hosts = [SampledHost(server, f"web{number}") for number in (1, 2, 3)]
+    for host, address in zip(hosts, (VICTIM, "198.18.9.1", late_address), strict=True):
+        host.receives([NTP.at(50_000, dst=address)])
+    sampled_incident(api, hosts[:2])
+    [offer] = api.get("/incidents/1/suggestions").json()["rules"]
+    assert offer["addresses"] == {"web1": [VICTIM], "web2": ["198.18.9.1"]}
+    sampled_incident(api, hosts)
+
+    def click(addresses):
+        return {"rules": [offer["rule"]], "addresses": addresses}
+
+    for wrong, why in (
+        ({"other": offer["addresses"]}, "no rule 'other'"),
+        ({"ntp-reflection": {}}, "names no host"),
+        ({"ntp-reflection": {"web9": [VICTIM]}}, "web9 is not one"),
+        ({"ntp-reflection": {"web1": []}}, "web1 needs"),
+        ({"ntp-reflection": {"web1": ["0.0.0.0/0"]}}, "web1 needs"),
+    ):
+        refused = api.post("/incidents/1/rules", json=click(wrong))
+        assert (refused.status_code, why in refused.text) == (422, True), refused.text
+
+    shown = click({"ntp-reflection": offer["addresses"]})
+    review = api.post("/review", json={"incident_rules": shown | {"incident": 1}}).json()
+    assert review["policies"][0]["hosts"] == ["web1", "web2"]
+    api.post("/incidents/1/rules", json=shown).raise_for_status()
+    wait_for(lambda: all(host.given for host in hosts[:2]))
+    own = [host.snapshot.policies[0].document["rules"][0]["match"]["dst"] for host in hosts[:2]]
+    assert own == [[VICTIM], ["198.18.9.1"]]
+    assert [left["hosts"] for left in api.get("/incidents/1/suggestions").json()["rules"]] == [["web3"]]
+
+
 def test_what_one_host_says_spoils_no_incident(server, api):
     honest, odd = attacked(server, api), LinkedHost(server, "odd")
     report = honest.host.defender.accounts[0].report().model_dump(mode="json") | {"sent_at": time.time()}

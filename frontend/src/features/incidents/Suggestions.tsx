@@ -42,7 +42,8 @@ function Choice({ incident, suggested }: { incident: Incident; suggested: Schema
   const isTicked = (offer: Offer) => ticks[keyOf(offer)] ?? offer.harmless;
   const chosen = suggested.rules.filter(isTicked);
   const rules = chosen.map(ruleOf);
-  const target = { incident: incident.id };
+  const addresses = Object.fromEntries(chosen.map((offer) => [ruleOf(offer).name, offer.addresses]));
+  const target = { incident: incident.id, addresses };
   const asOffered = suggested.rules.every((offer) => isTicked(offer) === offer.harmless);
   const preview = useQuery({
     ...rulesPreviewQuery(rules, target),

@@ -2240,29 +2240,6 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
-        /** AddedRules */
-        AddedRules: {
-            /**
-             * Rules
-             * @example [
-             *       {
-             *         "action": "drop",
-             *         "match": {
-             *           "protocol": "udp",
-             *           "src_port": 123
-             *         },
-             *         "name": "ntp"
-             *       }
-             *     ]
-             */
-            rules: components["schemas"]["Rule"][];
-            /**
-             * Mode
-             * @default enforce
-             * @enum {string}
-             */
-            mode?: "observe" | "enforce";
-        };
         /**
          * AddressPoint
          * @description All that was sent to the address since the previous point, real traffic included.
@@ -4260,6 +4237,39 @@ export interface components {
             policies: components["schemas"]["HostPolicy"][];
             traffic: components["schemas"]["HostReading"];
         };
+        /** IncidentAddition */
+        IncidentAddition: {
+            /**
+             * Rules
+             * @example [
+             *       {
+             *         "action": "drop",
+             *         "match": {
+             *           "protocol": "udp",
+             *           "src_port": 123
+             *         },
+             *         "name": "ntp"
+             *       }
+             *     ]
+             */
+            rules: components["schemas"]["Rule"][];
+            /**
+             * Mode
+             * @default enforce
+             * @enum {string}
+             */
+            mode?: "observe" | "enforce";
+            /**
+             * Addresses
+             * @description By a rule's name, the `addresses` of its suggestion. That rule goes to just those hosts, whatever they and others have come to suggest since.
+             * @default {}
+             */
+            addresses?: {
+                [key: string]: {
+                    [key: string]: string[];
+                };
+            };
+        };
         /** IncidentDetail */
         IncidentDetail: {
             /** Id */
@@ -4425,6 +4435,16 @@ export interface components {
              * @enum {string}
              */
             mode?: "observe" | "enforce";
+            /**
+             * Addresses
+             * @description By a rule's name, the `addresses` of its suggestion. That rule goes to just those hosts, whatever they and others have come to suggest since.
+             * @default {}
+             */
+            addresses?: {
+                [key: string]: {
+                    [key: string]: string[];
+                };
+            };
             /** Incident */
             incident: number;
         };
@@ -7164,6 +7184,13 @@ export interface components {
              * @description Those that need it, and would get it.
              */
             hosts: string[];
+            /**
+             * Addresses
+             * @description For each of those hosts, its own part of `dst`.
+             */
+            addresses: {
+                [key: string]: string[];
+            };
             /**
              * Coverage
              * @description The share that it meets, of what gets through of its vector.
@@ -16420,8 +16447,8 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["AddedRules"];
-                "application/yaml": components["schemas"]["AddedRules"];
+                "application/json": components["schemas"]["IncidentAddition"];
+                "application/yaml": components["schemas"]["IncidentAddition"];
             };
         };
         responses: {

@@ -6,7 +6,13 @@ import type { ReviewRequest } from "@/shared/review/api";
 export type ApplyMode = "observe" | "enforce";
 
 /** Where temporary rules go: to an incident's hosts, or to those with some labels. */
-export type Target = { incident: number } | { hosts: Labels };
+export type Target = IncidentTarget | { hosts: Labels };
+
+interface IncidentTarget {
+  incident: number;
+  /** By a suggested rule's name, the hosts and addresses that were shown with it. */
+  addresses?: Schemas["IncidentAddition"]["addresses"];
+}
 
 export const previewQuery = (document: Policy, incident?: number) =>
   queryOptions({
@@ -42,7 +48,11 @@ export function applyRules({ target, rules, mode }: Addition, confirm_within: st
   if ("hosts" in target) {
     return unwrap(api.POST("/api/v1/temporary-rules", { params: { query }, body: { ...body, ...target } }));
   }
+  const { incident: id, addresses } = target;
   return unwrap(
-    api.POST("/api/v1/incidents/{id}/rules", { params: { path: { id: target.incident }, query }, body }),
+    api.POST("/api/v1/incidents/{id}/rules", {
+      params: { path: { id }, query },
+      body: { ...body, addresses },
+    }),
   );
 }
