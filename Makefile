@@ -27,7 +27,7 @@ demo: setup ## Start the server and seven lab hosts, and attack them
 bench: test-tools ## Measure every layer beside its peers
 	$(AS_ROOT) $(BIN)/floodwall-lab bench --output build/bench
 
-PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile
+PYTEST := $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 # Each of the two suites often waits, so they run side by side. CI has the time to run one after the other.
 test: lint test-ui $(if $(ONE_BY_ONE),test-python test-browser) ## Run every check and test

@@ -1,6 +1,8 @@
+import { readFileSync } from "node:fs";
 import AxeBuilder from "@axe-core/playwright";
 import { expect, type Page } from "@playwright/test";
 
+const AXE = readFileSync(new URL("../node_modules/axe-core/axe.min.js", import.meta.url), "utf8");
 const DESK = { width: 1440, height: 900 };
 const PHONE = { width: 375, height: 740 };
 const LOOKS = [
@@ -28,7 +30,7 @@ function cutButtons(): string[] {
 async function faultsOf(page: Page, look: (typeof LOOKS)[number]): Promise<string[]> {
   await page.waitForFunction(isAtRest);
   // Loading axe takes longer than most checks, so a page that has it is sent an empty script.
-  const axeSource = (await page.evaluate(() => "axe" in window)) ? ";" : undefined;
+  const axeSource = (await page.evaluate(() => "axe" in window)) ? ";" : AXE;
   const axe = new AxeBuilder({ page, axeSource }).setLegacyMode().options({ resultTypes: ["violations"] });
   if ("rules" in look) axe.withRules([...look.rules]);
   const findings = (await axe.analyze()).violations
