@@ -14,6 +14,8 @@ from .database import Base
 from .lookout import Condition, Lookout
 from .runtime import Runtime
 
+_SETTLING_SECONDS = 60
+
 
 class PeriodicJob(Base):
     __tablename__ = "jobs"
@@ -36,6 +38,9 @@ async def once_every(
         if only_while is not None:
             await runtime.service(Lookout).until(only_while)
 
+    # What is done this seldom can wait until the hosts have come back.
+    if seconds >= _SETTLING_SECONDS:
+        await asyncio.sleep(_SETTLING_SECONDS)
     await until_needed()
     async with runtime.transaction() as session:
         await session.execute(

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from sqlalchemy import delete, func, literal, select
+from sqlalchemy import delete, exists, func, literal, select
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncSession
 
@@ -18,6 +18,7 @@ from .tables import PEAKS, HostTraffic, PendingMinute, RuleTotal
 from .watches import forget_watches
 
 _EVERY_SECONDS = 10
+_ANY_PENDING = exists(PendingMinute.time)
 _MINUTES_A_TURN = 20
 # Shortening the retention frees the disk in steps, so that no turn holds the database for long.
 _PRUNED_STEPS_A_TURN = 600
@@ -83,7 +84,7 @@ async def prune(session: AsyncSession) -> None:
 
 
 async def roll_up_history(runtime: Runtime) -> None:
-    await once_every(runtime, "rollup", _EVERY_SECONDS, roll_up)
+    await once_every(runtime, "rollup", _EVERY_SECONDS, roll_up, only_while=_ANY_PENDING)
 
 
 async def prune_history(runtime: Runtime) -> None:

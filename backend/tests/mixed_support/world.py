@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from agent_support.disk import SmallDisk
 from server_support.agent import enroll
-from server_support.replica import Replica
+from server_support.replica import Replica, pause_after
 from sqlalchemy import update
 
 from floodwall_agent.storage.identity import Identity, Server, identity_record
@@ -38,10 +38,10 @@ def document(name, rules):
 
 
 def comes_to(read, expected, meanwhile=lambda: None):
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while (found := read()) != expected and time.monotonic() < deadline:
+    began = time.monotonic()
+    while (found := read()) != expected and (waited := time.monotonic() - began) < _PATIENCE_SECONDS:
         meanwhile()
-        time.sleep(0.01)
+        pause_after(waited)
     assert found == expected, f"found {found}, and expected {expected}"
 
 

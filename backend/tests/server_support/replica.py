@@ -23,14 +23,18 @@ ADMIN_TOKEN = "an-admin-token-for-the-tests"
 _spare_apps = defaultdict(list)
 
 
+def pause_after(waited):
+    """Most looks are requests, which at full pace would take half a core for as long as a wait lasts."""
+    time.sleep(min(0.02 + waited / 4, 0.3))
+
+
 def wait_for(condition, seconds=30):
     """The condition's first true value."""
     began = time.monotonic()
     while not (value := condition()):
         waited = time.monotonic() - began
         assert waited < seconds, "the condition never held"
-        # Most looks are requests, which at full pace would take half a core for as long as the wait lasts.
-        time.sleep(min(0.02 + waited / 4, 0.3))
+        pause_after(waited)
     return value
 
 
