@@ -136,8 +136,6 @@ async def end_incident(
 
 async def follow(runtime: Runtime, session: AsyncSession) -> None:
     still_open = select(Incident).where(Incident.ended_at.is_(None)).order_by(Incident.id)
-    if not await session.scalar(still_open.with_only_columns(Incident.id).limit(1)):
-        return
     await lock(session, LOCK)
     close_after = (await DETECTION.get(session)).close_after
     calm, over = timedelta(seconds=parse_duration(close_after)), f"Ended after {close_after} of calm."

@@ -43,11 +43,8 @@ def _addresses_of(rule: Rule) -> set[str]:
 
 
 def _as_shown(rule: Rule, shown: dict[str, list[str]], everyone: Hosts) -> Route:
-    field, ids, whole = (
-        f"addresses.{rule.name}",
-        {name: i for i, name in everyone.items()},
-        _addresses_of(rule),
-    )
+    field, whole = f"addresses.{rule.name}", _addresses_of(rule)
+    ids = {name: host_id for host_id, name in everyone.items()}
     if not shown:
         raise invalid(field, "names no host")
     for name, own in shown.items():

@@ -24,17 +24,12 @@ _MOST_ADDRESSES = 1024
 class Joined:
     rule: dict[str, Any]
     parts: list[tuple[HostAttack, Suggestion]] = field(default_factory=list)
+    # By host, its own part of the rule's `dst`.
+    addresses: dict[int, list[str]] = field(default_factory=dict)
 
     @property
     def hosts(self) -> dict[int, str]:
         return {row.host_id: row.host_name for row, _ in self.parts}
-
-    @property
-    def addresses(self) -> dict[int, list[str]]:
-        own: dict[int, list[str]] = {}
-        for row, suggestion in self.parts:
-            own.setdefault(row.host_id, []).extend(as_list(suggestion.rule["match"]["dst"]))
-        return own
 
 
 def _readable(suggestion: Suggestion) -> dict[str, Any] | None:
@@ -77,12 +72,14 @@ async def suggestions_of(session: AsyncSession, incident_id: int) -> list[Joined
                 continue
             alike = kinds.setdefault(_kind_of(rule), [])
             addresses = as_list(alike[-1].rule["match"]["dst"]) if alike else []
-            addresses = list(dict.fromkeys([*addresses, *as_list(rule["match"]["dst"])]))
+            own = as_list(rule["match"]["dst"])
+            addresses = list(dict.fromkeys([*addresses, *own]))
             if alike and len(addresses) <= _MOST_ADDRESSES:
                 alike[-1].rule["match"]["dst"] = addresses if len(addresses) > 1 else addresses[0]
             else:
                 alike.append(Joined(rule))
             alike[-1].parts.append((row, suggestion))
+            alike[-1].addresses.setdefault(row.host_id, []).extend(own)
     joined, names = [each for alike in kinds.values() for each in alike], set()
     for each in joined:
         hosts = each.hosts.keys()
