@@ -65,9 +65,9 @@ async def rules_of(session: AsyncSession, incident_id: int) -> list[IncidentRule
                 same[0],
                 rule=same[0].rule if same[0].policy_for(None).rules else {"name": same[0].name},
                 automatic=same[0].attack_id is not None,
-                hosts=[name for each in same for name in each.host_names],
+                hosts=sorted(name for each in same for name in each.host_names),
                 states=[
-                    RuleOnHosts(state=state, reason=why, hosts=names)
+                    RuleOnHosts(state=state, reason=why, hosts=sorted(names))
                     for (state, why), names in states.items()
                 ],
             )
