@@ -59,7 +59,8 @@ async def routes_of(session: AsyncSession, incident: Incident, added: IncidentAd
     """A suggestion goes to the hosts that made it, and another rule to those where its `dst` is attacked."""
     if strays := added.addresses.keys() - {rule.name for rule in added.rules}:
         raise invalid("addresses", f"there is no rule {min(strays)!r} in `rules`")
-    suggested = await suggestions_of(session, incident.id)
+    all_shown = all(rule.name in added.addresses for rule in added.rules)
+    suggested = [] if all_shown else await suggestions_of(session, incident.id)
     rows = list(await session.scalars(select(HostAttack).filter_by(incident_id=incident.id)))
     attacked = {*incident.findings.hosts, *(row.host_id for row in rows)}
     found = select(Host.id, Host.name).where(among(Host.id.expression, attacked))

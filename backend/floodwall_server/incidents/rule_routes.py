@@ -56,12 +56,13 @@ def _offered(joined: Joined) -> SuggestedRule:
     worst = max(hits, key=lambda hit: hit.share, default=None)
     caution = next((suggestion.caution for _, suggestion in joined.parts if suggestion.caution), None)
     _, first = joined.parts[0]
+    hosts = joined.hosts
     return SuggestedRule(
         rule=joined.rule,
         vector=first.vector,
         remedy=first.remedy,
-        hosts=sorted(joined.hosts.values()),
-        addresses={joined.hosts[host_id]: own for host_id, own in joined.addresses.items()},
+        hosts=sorted(hosts.values()),
+        addresses={hosts[host_id]: own for host_id, own in joined.addresses.items()},
         coverage=min(suggestion.coverage for _, suggestion in joined.parts),
         harm=worst.share if worst else 0,
         worst=worst,
